@@ -1,0 +1,35 @@
+cmake_minimum_required(VERSION 3.22)
+project(twill
+  VERSION 0.1.0
+  DESCRIPTION "A C++20 coroutine runtime for Linux servers"
+  LANGUAGES CXX)
+
+if(NOT CMAKE_SYSTEM_NAME STREQUAL "Linux")
+  message(FATAL_ERROR "twill: only Linux is supported, and the target is ${CMAKE_SYSTEM_NAME}.")
+endif()
+
+if(PROJECT_IS_TOP_LEVEL)
+  option(BUILD_TESTING "Build the tests and the examples" ON)
+  option(BUILD_SHARED_LIBS "Build shared libraries instead of static ones" OFF)
+  if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "The build type" FORCE)
+  endif()
+  set(CMAKE_CXX_EXTENSIONS OFF)
+endif()
+option(TWILL_WARNINGS_AS_ERRORS "Treat warnings in twill's own code as errors" OFF)
+option(TWILL_INSTALL "Generate twill's install rules" ${PROJECT_IS_TOP_LEVEL})
+
+include(GNUInstallDirs)
+include(cmake/targets.cmake)
+include(cmake/components.cmake)
+
+add_subdirectory(src)
+
+if(PROJECT_IS_TOP_LEVEL AND BUILD_TESTING)
+  enable_testing()
+  include(cmake/testing.cmake)
+  add_subdirectory(examples)
+  add_subdirectory(tests)
+endif()
+
+twill_install_package()

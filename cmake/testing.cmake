@@ -1,0 +1,42 @@
+# Test programs and examples.
+
+find_package(GTest REQUIRED)
+
+option(TWILL_QUICK_TESTS "Compile tests and examples at -O0, whatever the library gets" OFF)
+
+function(twill_add_program name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIMISED" "" "SOURCES;LIBRARIES")
+  add_executable(${name} ${arg_SOURCES})
+  target_link_libraries(${name} PRIVATE twill::twill ${arg_LIBRARIES})
+  twill_set_warnings(${name})
+  if(arg_OPTIMISED)
+    target_compile_options(${name} PRIVATE -O2)
+  elseif(TWILL_QUICK_TESTS)
+    target_compile_options(${name} PRIVATE -O0)
+  endif()
+endfunction()
+
+# twill_add_example(NAME SOURCES file... [LIBRARIES target...] [OPTIMISED])
+#
+# Builds examples/NAME in the build tree.
+function(twill_add_example name)
+  twill_add_program(${name} ${ARGN})
+  set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/examples")
+endfunction()
+
+# twill_add_test(NAME SOURCES file... [LIBRARIES target...] [OPTIMISED] [TIMEOUT seconds])
+#
+# Builds one GoogleTest program, which ctest runs as one test. It gets GoogleTest's main unless it
+# has its own, and may include "support/x.hpp" from tests/ and "LAYER/x.hpp" from src/.
+# OPTIMISED compiles it at -O2 in every build, for tests of what the optimiser might break.
+function(twill_add_test name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "TIMEOUT" "")
+  if(NOT arg_TIMEOUT)
+    set(arg_TIMEOUT 180)
+  endif()
+  twill_add_program(${name} ${arg_UNPARSED_ARGUMENTS})
+  target_link_libraries(${name} PRIVATE GTest::gtest_main)
+  target_include_directories(${name} PRIVATE "${PROJECT_SOURCE_DIR}/tests" "${PROJECT_SOURCE_DIR}/src")
+  add_test(NAME ${name} COMMAND ${name})
+  set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
+endfunction()

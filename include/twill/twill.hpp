@@ -1,0 +1,5 @@
+#pragma once
+
+/// Includes every twill header that needs no optional dependency.
+
+#include <twill/version.hpp>
