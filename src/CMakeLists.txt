@@ -26,8 +26,10 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE
 # target_sources(twill PRIVATE ...).
 
 # 1. base
+add_subdirectory(base)
 
 # 2. context
+add_subdirectory(context)
 
 # 3. coroutine
 

@@ -2,4 +2,6 @@
 
 /// Includes every twill header that needs no optional dependency.
 
+#include <twill/clock.hpp>
+#include <twill/errno.hpp>
 #include <twill/version.hpp>

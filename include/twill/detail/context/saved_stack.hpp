@@ -1,0 +1,30 @@
+#pragma once
+
+#include <cstddef>
+
+#include <twill/detail/context/stack.hpp>
+
+namespace twill::detail {
+
+/// The used part of a shared stack, copied aside while another context runs there. All zero is
+/// empty. It has no destructor: a copy is either restored or discarded.
+class saved_stack {
+ public:
+  [[nodiscard]] bool empty() const noexcept { return copy_ == nullptr; }
+
+  /// Copies from `sp`, a suspended context's, to the top of `shared`. Must be empty. Throws
+  /// `std::bad_alloc`, and then changes nothing.
+  void save(const void* sp, const stack& shared);
+
+  /// Puts the copy back where it came from, and frees it. The caller must be on another stack.
+  void restore(const stack& shared) noexcept;
+
+  /// Frees the copy, if there is one.
+  void discard() noexcept;
+
+ private:
+  std::byte* copy_ = nullptr;
+  std::size_t size_ = 0;
+};
+
+}  // namespace twill::detail

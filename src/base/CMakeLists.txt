@@ -1,0 +1,11 @@
+target_sources(twill PRIVATE
+  block_pool.cpp
+  clock.cpp
+  error.cpp
+  futex.cpp
+  slab_arena.cpp
+  spin_lock.cpp
+  thread_state.cpp)
+
+# Inline assembly names the thread's state, and link-time optimisation cannot see such references.
+set_source_files_properties(thread_state.cpp TARGET_DIRECTORY twill PROPERTIES COMPILE_OPTIONS -fno-lto)

@@ -1,0 +1,196 @@
+#include <twill/detail/base/block_pool.hpp>
+
+#include <pthread.h>
+
+#include <new>
+
+#include <twill/detail/base/sanitizers.hpp>
+
+#include "base/slab_arena.hpp"
+
+namespace twill::detail {
+namespace {
+
+// A cache is refilled and drained a batch at a time, and holds two, so that it does not do either
+// again straight away.
+constexpr unsigned batch = 64;
+constexpr unsigned cache_capacity = 2 * batch;
+
+void*& next_of(void* block) noexcept { return static_cast<free_block_link*>(block)->next; }
+
+// The slabs of one block size. Its lock is taken before its arena's.
+class alignas(cache_line) size_class {
+ public:
+  // Fills an empty cache with at least one block, or throws.
+  void refill(block_cache& cache, slab_arena& arena, std::size_t size) {
+    watch_thread_exit();
+    slab* source = nullptr;
+    std::uint32_t first_new = 0;
+    std::uint32_t end_new = 0;
+    unsigned count = 0;
+    {
+      const held guard{lock_};
+      source = slab_with_room(arena);
+      if (source != nullptr) {
+        for (; count < batch && source->freed != nullptr; ++count) {
+          void* block = source->freed;
+          source->freed = next_of(block);
+          next_of(block) = cache.head;
+          cache.head = block;
+        }
+        first_new = source->carved;
+        for (; count < batch && source->carved < slab_bytes / size; ++count) ++source->carved;
+        end_new = source->carved;
+        source->lent += count;
+        if (source->lent == slab_bytes / size) with_room_.erase(*source);
+      }
+    }
+    if (source == nullptr) throw std::bad_alloc();
+    // New blocks are linked outside the lock, since touching them may fault.
+    while (end_new > first_new) {
+      void* block = source->memory + --end_new * size;
+      next_of(block) = cache.head;
+      cache.head = block;
+    }
+    cache.room = cache_capacity - count;
+  }
+
+  // Returns up to `count` blocks from the cache to their slabs.
+  void drain(block_cache& cache, slab_arena& arena, std::size_t size, unsigned count) noexcept {
+    const std::size_t per_slab = slab_bytes / size;
+    const held guard{lock_};
+    for (; count > 0 && cache.head != nullptr; --count) {
+      void* block = try_pop(cache);
+      slab& home = slab_region::slab_of(block);
+      next_of(block) = home.freed;
+      home.freed = block;
+      if (home.lent-- == per_slab) with_room_.push_back(home);
+      if (home.lent == 0) {
+        with_room_.erase(home);
+        arena.put(home);
+      }
+    }
+  }
+
+  // Frees a block when the cache has no room, because it is full or not yet set up.
+  void overflow(block_cache& cache, slab_arena& arena, std::size_t size, void* block) noexcept {
+    if (cache.head == nullptr) {
+      watch_thread_exit();
+      cache.room = cache_capacity;
+    } else {
+      drain(cache, arena, size, batch);
+    }
+    try_push(cache, block);
+  }
+
+  void flush(block_cache& cache, slab_arena& arena, std::size_t size) noexcept {
+    if (cache.head != nullptr) drain(cache, arena, size, cache_capacity);
+    cache.room = 0;
+  }
+
+  thread_mutex& lock_for_fork() noexcept { return lock_; }
+
+ private:
+  slab* slab_with_room(slab_arena& arena) noexcept {
+    if (with_room_.empty()) {
+      slab* added = arena.take();
+      if (added == nullptr) return nullptr;
+      added->freed = nullptr;
+      added->carved = 0;
+      with_room_.push_back(*added);
+    }
+    return with_room_.front();
+  }
+
+  thread_mutex lock_;
+  intrusive_list<slab> with_room_;
+};
+
+constinit slab_arena block_arena;
+constinit size_class block_sizes[block_classes];
+
+// Records have an arena of their own, which is what makes their memory type-stable.
+constinit slab_arena record_arena;
+constinit size_class records;
+
+static_assert(record_size % cache_line == 0);
+static_assert(__STDCPP_DEFAULT_NEW_ALIGNMENT__ >= block_step);
+
+// Under AddressSanitizer the caches stay empty and roomless, so inline code always ends up here.
+bool is_pooled(std::size_t size) noexcept { return TWILL_ASAN == 0 && size - 1 < largest_pooled_block; }
+
+std::size_t class_of(std::size_t size) noexcept { return (size - 1) / block_step; }
+std::size_t size_of(std::size_t index) noexcept { return (index + 1) * block_step; }
+
+template <void (thread_mutex::*Action)() noexcept>
+void for_all_locks() {
+  for (size_class& each : block_sizes) (each.lock_for_fork().*Action)();
+  (records.lock_for_fork().*Action)();
+  (block_arena.lock_for_fork().*Action)();
+  (record_arena.lock_for_fork().*Action)();
+}
+
+// Handlers registered first prepare last, which suits locks under which no other is taken.
+[[gnu::constructor(101)]] void hold_locks_across_fork() {
+  pthread_atfork(for_all_locks<&thread_mutex::lock>, for_all_locks<&thread_mutex::unlock>,
+                 for_all_locks<&thread_mutex::unlock>);
+}
+
+}  // namespace
+
+void* allocate_block_slow(std::size_t size) {
+  if (!is_pooled(size)) return ::operator new(size);
+  const critical_section section;
+  const std::size_t index = class_of(size);
+  block_cache& cache = this_thread().blocks[index];
+  if (cache.head == nullptr) block_sizes[index].refill(cache, block_arena, size_of(index));
+  return try_pop(cache);
+}
+
+void free_block_slow(void* block, std::size_t size) noexcept {
+  if (!is_pooled(size)) {
+    ::operator delete(block);
+    return;
+  }
+  const critical_section section;
+  const std::size_t index = class_of(size);
+  block_sizes[index].overflow(this_thread().blocks[index], block_arena, size_of(index), block);
+}
+
+void* allocate_record_slow() {
+  block_cache& cache = this_thread().records;
+  records.refill(cache, record_arena, record_size);
+  return try_pop(cache);
+}
+
+void free_record_slow(void* record) noexcept {
+  records.overflow(this_thread().records, record_arena, record_size, record);
+}
+
+void visit_records(void (*visit)(void* slot, void* argument), void* argument) {
+  for (slab_region* region = record_arena.newest_region(); region != nullptr; region = region->older) {
+    for (const slab& each : region->slabs) {
+      if (!each.resident.load(acquire)) continue;
+      for (std::size_t index = 0; index < slab_bytes / record_size; ++index) {
+        visit(each.memory + index * record_size, argument);
+      }
+    }
+  }
+}
+
+bool trim_blocks() noexcept {
+  const bool more_blocks = block_arena.trim();
+  const bool more_records = record_arena.trim();
+  return more_blocks || more_records;
+}
+
+void flush_thread_blocks() noexcept {
+  const critical_section section;
+  thread_state& thread = this_thread();
+  for (std::size_t index = 0; index < block_classes; ++index) {
+    block_sizes[index].flush(thread.blocks[index], block_arena, size_of(index));
+  }
+  records.flush(thread.records, record_arena, record_size);
+}
+
+}  // namespace twill::detail

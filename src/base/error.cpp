@@ -1,0 +1,41 @@
+#include <twill/detail/base/error.hpp>
+
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#include <cstdlib>
+#include <stdexcept>
+#include <string>
+#include <system_error>
+
+namespace twill::detail {
+namespace {
+
+constexpr std::string_view prefix = "twill: ";
+
+std::string prefixed(std::string_view what) { return std::string{prefix}.append(what); }
+
+iovec piece(std::string_view text) { return {const_cast<char*>(text.data()), text.size()}; }
+
+}  // namespace
+
+void throw_logic_error(std::string_view what) { throw std::logic_error(prefixed(what)); }
+
+void throw_invalid_argument(std::string_view what) { throw std::invalid_argument(prefixed(what)); }
+
+void throw_system_error(int code, std::string_view what) {
+  throw std::system_error(code, std::system_category(), prefixed(what));
+}
+
+void print_error(std::string_view what) noexcept {
+  const iovec line[] = {piece(prefix), piece(what), piece("\n")};
+  syscall(SYS_writev, STDERR_FILENO, line, std::size(line));  // Raw, as an interposed writev might park.
+}
+
+void fatal(std::string_view what) noexcept {
+  print_error(what);
+  std::abort();
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,29 @@
+#include "base/futex.hpp"
+
+#include <linux/futex.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <ctime>
+
+#include "base/system.hpp"
+
+namespace twill::detail {
+
+bool futex_wait(atomic<std::uint32_t>& word, std::uint32_t expected, clock::time_point deadline) noexcept {
+  const errno_keeper keeper;
+  constexpr clock::rep second = 1'000'000'000;
+  const clock::rep since_boot = std::max<clock::rep>(deadline.time_since_epoch().count(), 0);
+  const timespec when{.tv_sec = since_boot / second, .tv_nsec = since_boot % second};
+  // Unlike FUTEX_WAIT, the bitset form takes an absolute time on CLOCK_MONOTONIC.
+  const long result = syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected,
+                              deadline == no_deadline ? nullptr : &when, nullptr, FUTEX_BITSET_MATCH_ANY);
+  return result == 0 || errno != ETIMEDOUT;
+}
+
+void futex_wake(atomic<std::uint32_t>& word, int count) noexcept {
+  const errno_keeper keeper;
+  syscall(SYS_futex, &word, FUTEX_WAKE_PRIVATE, count);
+}
+
+}  // namespace twill::detail

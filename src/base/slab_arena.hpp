@@ -1,0 +1,73 @@
+// The memory under the block and record pools: slabs, cut from regions that are never unmapped.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include <twill/detail/base/list.hpp>
+
+#include "base/thread_mutex.hpp"
+
+namespace twill::detail {
+
+inline constexpr std::size_t slab_bytes = std::size_t{64} << 10;
+
+/// Describes a slab. It lies outside the slab's memory, so it survives that being given back.
+struct slab : list_link {
+  std::byte* memory;
+  atomic<bool> resident;  ///< False before its first use, and while given back.
+
+  // These belong to the size class that has taken the slab, under that class's lock.
+  void* freed;           ///< Blocks that have been used and returned.
+  std::uint32_t carved;  ///< Blocks from this index on have not been handed out yet.
+  std::uint32_t lent;    ///< Blocks in use or in some thread's cache.
+};
+
+/// Aligned to its size, so that a block's address leads to its slab. This header takes slab 0's place.
+struct slab_region {
+  static constexpr std::size_t bytes = std::size_t{32} << 20;
+  static constexpr std::size_t slab_count = bytes / slab_bytes;
+
+  static slab_region& of(const void* address) noexcept {
+    return *reinterpret_cast<slab_region*>(reinterpret_cast<std::uintptr_t>(address) & ~(bytes - 1));
+  }
+
+  static slab& slab_of(const void* block) noexcept {
+    return of(block).slabs[reinterpret_cast<std::uintptr_t>(block) % bytes / slab_bytes];
+  }
+
+  slab_region* older;
+  std::size_t next_unused;
+  bool huge_pages;
+  slab slabs[slab_count];
+};
+
+class slab_arena {
+ public:
+  /// Returns null if the system has no memory.
+  slab* take() noexcept;
+
+  /// Takes back a slab none of whose blocks is in use.
+  void put(slab& unused) noexcept;
+
+  /// Gives the kernel the slabs not taken since the last call. Returns true if it still holds some.
+  bool trim() noexcept;
+
+  /// Needs no lock: a region is published with release once its `older` is set, and lasts for ever.
+  slab_region* newest_region() const noexcept { return newest_.load(acquire); }
+
+  thread_mutex& lock_for_fork() noexcept { return lock_; }
+
+ private:
+  slab* take_unused() noexcept;
+  void give_back_oldest() noexcept;
+
+  thread_mutex lock_;
+  atomic<slab_region*> newest_{nullptr};
+  intrusive_list<slab> idle_;  ///< Resident; the most recently used is first.
+  intrusive_list<slab> given_back_;
+  std::size_t idle_count_ = 0;
+  std::size_t stale_count_ = 0;  ///< The least that `idle_count_` has been since the last trim.
+};
+
+}  // namespace twill::detail

@@ -1,0 +1,23 @@
+#include <twill/detail/base/spin_lock.hpp>
+
+#include <sched.h>
+
+namespace twill::detail {
+
+void backoff::pause() noexcept {
+  constexpr unsigned spinning_rounds = 7;
+  if (rounds_ == spinning_rounds) {
+    sched_yield();
+    return;
+  }
+  for (unsigned spins = 1U << rounds_++; spins > 0; --spins) cpu_relax();
+}
+
+void spin_lock::lock_contended() noexcept {
+  backoff waiting;
+  do {
+    waiting.pause();
+  } while (locked_.load(relaxed) || locked_.exchange(true, acquire));
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,105 @@
+#include <twill/detail/base/thread_state.hpp>
+
+#include <cxxabi.h>
+#include <pthread.h>
+#include <sys/mman.h>
+
+#include <csignal>
+
+#include <twill/detail/base/block_pool.hpp>
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/base/spin_lock.hpp>
+
+#include "base/system.hpp"
+
+// Reached only through this_thread(), whose assembly needs a plain name and the initial-exec model.
+extern "C" {
+[[gnu::used, gnu::visibility("default"), gnu::tls_model("initial-exec")]] alignas(
+    twill::detail::cache_line) constinit thread_local twill::detail::thread_state twill_thread_state{};
+}
+
+namespace twill::detail {
+namespace {
+
+// A key's destructor runs after those of thread_local objects, which may still use twill, and runs
+// again if another key's destructor does.
+constinit pthread_key_t exit_key{};
+constinit atomic<bool> exit_key_made{false};
+
+// Room for the kernel's signal frame and for whichever handler twill's passes a fault on to.
+std::size_t signal_stack_size() noexcept {
+  return round_up(static_cast<std::size_t>(SIGSTKSZ) + (std::size_t{64} << 10), page_size());
+}
+
+// Without one the thread still works, but an overflow kills the process with no report.
+void install_signal_stack(thread_state& thread) noexcept {
+  stack_t existing{};
+  if (sigaltstack(nullptr, &existing) != 0 || (existing.ss_flags & SS_DISABLE) == 0) return;
+  const std::size_t guard = page_size();
+  const std::size_t size = signal_stack_size();
+  void* mapping =
+      mmap(nullptr, guard + size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_STACK, -1, 0);
+  if (mapping == MAP_FAILED) return;
+  mprotect(mapping, guard, PROT_NONE);
+  const stack_t ours{.ss_sp = static_cast<std::byte*>(mapping) + guard, .ss_flags = 0, .ss_size = size};
+  sigaltstack(&ours, nullptr);
+  thread.signal_stack = mapping;
+}
+
+void remove_signal_stack(thread_state& thread) noexcept {
+  if (thread.signal_stack == nullptr) return;
+  stack_t installed{};
+  sigaltstack(nullptr, &installed);
+  if (installed.ss_sp == static_cast<std::byte*>(thread.signal_stack) + page_size()) {
+    const stack_t none{.ss_sp = nullptr, .ss_flags = SS_DISABLE, .ss_size = 0};
+    if (sigaltstack(&none, nullptr) != 0) return;  // The thread is exiting from a handler that runs on it.
+  }
+  munmap(thread.signal_stack, page_size() + signal_stack_size());
+  thread.signal_stack = nullptr;
+}
+
+void on_thread_exit(void*) {
+  thread_state& thread = this_thread();
+  thread.host = nullptr;
+  if (thread.flush_stacks != nullptr) thread.flush_stacks();
+  flush_thread_blocks();
+  remove_signal_stack(thread);
+  thread.exceptions = nullptr;
+  thread.exit_watched = false;
+}
+
+constinit spin_lock exit_key_lock;
+
+void make_exit_key() noexcept {
+  if (exit_key_made.load(acquire)) return;
+  const held guard{exit_key_lock};
+  if (exit_key_made.load(relaxed)) return;
+  if (pthread_key_create(&exit_key, on_thread_exit) != 0) fatal("the process has no pthread key left");
+  exit_key_made.store(true, release);
+}
+
+// Made before main as a rule, so that no fork can find the lock held.
+[[gnu::constructor(101)]] void make_exit_key_early() { make_exit_key(); }
+
+}  // namespace
+
+void watch_thread_exit() noexcept {
+  thread_state& thread = this_thread();
+  if (thread.exit_watched) return;
+  thread.exit_watched = true;
+  make_exit_key();
+  pthread_setspecific(exit_key, &thread);
+}
+
+void prepare_thread() noexcept {
+  thread_state& thread = this_thread();
+  if (thread.exceptions != nullptr) return;
+  const critical_section section;
+  const errno_keeper keeper;
+  watch_thread_exit();
+  install_signal_stack(thread);
+  thread.errno_address = &errno;
+  thread.exceptions = reinterpret_cast<exception_state*>(abi::__cxa_get_globals());
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,122 @@
+#include <twill/detail/context/overflow.hpp>
+
+#include <pthread.h>
+
+#include <charconv>
+#include <csignal>
+
+#include <twill/detail/base/atomic.hpp>
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/context/context.hpp>
+
+#include "base/system.hpp"
+#include "context/stack_memory.hpp"
+#include "context/stack_slab.hpp"
+
+namespace twill::detail {
+namespace {
+
+constinit atomic<void (*)(message_buffer&) noexcept> describer{nullptr};
+constinit atomic<bool> installed{false};
+constinit struct sigaction previous{};  // Written once, before the handler can run.
+
+// The size of the stack that overflowed, or zero if this fault is something else.
+std::size_t overflowed_stack(const siginfo_t& fault, std::uintptr_t sp) noexcept {
+  if (fault.si_code == SI_KERNEL) {
+    // No address is given when the kernel finds no room for another signal's frame.
+    const std::size_t size = stack_guarded_at(sp);
+    return size != 0 ? size : stack_guarded_at(sp - static_cast<std::size_t>(sysconf(_SC_MINSIGSTKSZ)));
+  }
+  if (fault.si_code <= 0) return 0;  // Sent by a process.
+  // A stray pointer can hit a guard too, but then the stack pointer is nowhere near.
+  const auto address = reinterpret_cast<std::uintptr_t>(fault.si_addr);
+  const std::size_t size = stack_guarded_at(address);
+  return sp < address + page_size() && address < sp + size + stack_guard_size() ? size : 0;
+}
+
+void report(std::size_t size) noexcept {
+  message_buffer fiber;
+  if (auto* describe = describer.load(acquire)) describe(fiber);
+  const bool in_fiber = !fiber.text().empty();
+  const bool in_coroutine = this_thread().coroutine != nullptr || !in_fiber;
+
+  message_buffer message;
+  if (in_coroutine) message << (in_fiber ? "a coroutine in " : "a coroutine");
+  message << fiber.text().substr(0, 300) << " overflowed its " << (size >> 10) << " KiB stack.\nRaise "
+          << (in_coroutine ? "coroutine_options::stack_size (or the size of its shared_stack)"
+                           : "fiber_options::stack_size")
+          << ", or move large locals to the heap.";
+  print_error(message.text());
+}
+
+void restore_default() noexcept {
+  struct sigaction fallback{};
+  fallback.sa_handler = SIG_DFL;
+  sigaction(SIGSEGV, &fallback, nullptr);
+}
+
+// The signal is blocked until the handler returns, so a core dump shows the code that faulted.
+void die_by_signal() noexcept {
+  restore_default();
+  raise(SIGSEGV);
+}
+
+// Does what the kernel would have done without twill's handler.
+void pass_on(siginfo_t* fault, void* signal_context) {
+  if (previous.sa_handler == SIG_IGN && fault->si_code <= 0) return;
+  if (previous.sa_handler == SIG_DFL || previous.sa_handler == SIG_IGN) {
+    die_by_signal();
+    return;
+  }
+  const auto flags = static_cast<unsigned>(previous.sa_flags);
+  if ((flags & SA_RESETHAND) != 0) restore_default();
+  if ((flags & SA_NODEFER) != 0) {
+    sigset_t segv;
+    sigemptyset(&segv);
+    sigaddset(&segv, SIGSEGV);
+    pthread_sigmask(SIG_UNBLOCK, &segv, nullptr);
+  }
+  pthread_sigmask(SIG_BLOCK, &previous.sa_mask, nullptr);
+  if ((flags & SA_SIGINFO) != 0) {
+    previous.sa_sigaction(SIGSEGV, fault, signal_context);
+  } else {
+    previous.sa_handler(SIGSEGV);
+  }
+}
+
+void on_fault(int, siginfo_t* fault, void* signal_context) {
+  const errno_keeper keeper;
+  if (const std::size_t size = overflowed_stack(*fault, cpu::interrupted_sp(signal_context))) {
+    report(size);
+    die_by_signal();
+  } else {
+    pass_on(fault, signal_context);
+  }
+}
+
+}  // namespace
+
+message_buffer& message_buffer::append(std::string_view text) noexcept {
+  length_ += text.copy(text_ + length_, sizeof text_ - length_);
+  return *this;
+}
+
+message_buffer& message_buffer::append(std::uint64_t number) noexcept {
+  char digits[20];
+  return append(std::string_view{digits, std::to_chars(digits, std::end(digits), number).ptr});
+}
+
+void set_overflow_describer(void (*describe)(message_buffer&) noexcept) noexcept {
+  describer.store(describe, release);
+}
+
+void install_overflow_handler() noexcept {
+  if (installed.load(relaxed) || installed.exchange(true, relaxed)) return;
+  struct sigaction ours{};
+  ours.sa_sigaction = on_fault;
+  ours.sa_flags = SA_SIGINFO | SA_ONSTACK;
+  sigaction(SIGSEGV, nullptr, &previous);
+  sigaction(SIGSEGV, &ours, nullptr);
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,85 @@
+#include <twill/detail/context/saved_stack.hpp>
+
+#include <cstdint>
+#include <cstring>
+
+#include <twill/detail/base/block_pool.hpp>
+#include <twill/detail/base/sanitizers.hpp>
+
+#include "context/valgrind.hpp"
+
+#if TWILL_ASAN
+#include <sanitizer/asan_interface.h>
+#endif
+
+namespace twill::detail {
+namespace {
+
+#if TWILL_ASAN
+
+// The frames' shadow bytes travel with them, after the data, so that their red zones keep working.
+struct shadow_range {
+  volatile unsigned char* start;
+  std::size_t size;
+};
+
+shadow_range shadow_of(const void* frames, std::size_t size) noexcept {
+  std::size_t scale = 0;
+  std::size_t offset = 0;
+  __asan_get_shadow_mapping(&scale, &offset);
+  return {reinterpret_cast<unsigned char*>((reinterpret_cast<std::uintptr_t>(frames) >> scale) + offset),
+          size >> scale};
+}
+
+std::size_t block_size(std::size_t size) noexcept { return size + shadow_of(nullptr, size).size; }
+
+[[gnu::no_sanitize_address]] void copy_out(std::byte* copy, const void* frames, std::size_t size) noexcept {
+  const shadow_range shadow = shadow_of(frames, size);
+  for (std::size_t i = 0; i < shadow.size; ++i) copy[size + i] = std::byte{shadow.start[i]};
+  __asan_unpoison_memory_region(frames, size);
+  std::memcpy(copy, frames, size);
+}
+
+[[gnu::no_sanitize_address]] void copy_in(void* frames, const std::byte* copy, std::size_t size) noexcept {
+  __asan_unpoison_memory_region(frames, size);
+  std::memcpy(frames, copy, size);
+  const shadow_range shadow = shadow_of(frames, size);
+  for (std::size_t i = 0; i < shadow.size; ++i)
+    shadow.start[i] = std::to_integer<unsigned char>(copy[size + i]);
+}
+
+#else
+
+std::size_t block_size(std::size_t size) noexcept { return size; }
+void copy_out(std::byte* copy, const void* frames, std::size_t size) noexcept {
+  std::memcpy(copy, frames, size);
+}
+void copy_in(void* frames, const std::byte* copy, std::size_t size) noexcept {
+  std::memcpy(frames, copy, size);
+}
+
+#endif
+
+}  // namespace
+
+void saved_stack::save(const void* sp, const stack& shared) {
+  const auto size = static_cast<std::size_t>(static_cast<const std::byte*>(shared.top()) -
+                                             static_cast<const std::byte*>(sp));
+  copy_ = static_cast<std::byte*>(allocate_block(block_size(size)));
+  size_ = size;
+  copy_out(copy_, sp, size);
+}
+
+void saved_stack::restore(const stack& shared) noexcept {
+  std::byte* sp = static_cast<std::byte*>(shared.top()) - size_;
+  valgrind::make_writable(sp, size_);  // It saw the last user return from these addresses.
+  copy_in(sp, copy_, size_);
+  discard();
+}
+
+void saved_stack::discard() noexcept {
+  if (copy_ != nullptr) free_block(copy_, block_size(size_));
+  *this = {};
+}
+
+}  // namespace twill::detail

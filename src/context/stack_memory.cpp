@@ -1,0 +1,97 @@
+#include "context/stack_memory.hpp"
+
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
+#include <cstdlib>
+#include <string>
+
+#include <twill/detail/base/atomic.hpp>
+#include <twill/detail/base/error.hpp>
+
+#include "base/system.hpp"
+#include "context/valgrind.hpp"
+
+namespace twill::detail {
+namespace {
+
+// From the kernel's headers, which may be older than the kernel.
+constexpr int populate_read = 22;   // MADV_POPULATE_READ
+constexpr int populate_write = 23;  // MADV_POPULATE_WRITE
+constexpr int guard_install = 102;  // MADV_GUARD_INSTALL
+constexpr int pidfd_self = -10000;  // PIDFD_SELF
+constexpr long process_madvise_call = 440;
+
+// Threads that race to set one of these reach the same answer, so relaxed is enough.
+constexpr int undecided = -1;
+constinit atomic<int> chosen_guard{undecided};
+constinit atomic<bool> batches_refused{false};
+
+// An emulator may accept advice that it ignores, so this checks that the guard really faults.
+bool guard_regions_work() {
+  void* page = mmap(nullptr, page_size(), PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (page == MAP_FAILED) throw_system_error(errno, "cannot map memory for a stack");
+  const bool work = madvise(page, page_size(), guard_install) == 0 &&
+                    madvise(page, page_size(), populate_read) != 0 && errno == EFAULT;
+  munmap(page, page_size());
+  return work;
+}
+
+guard_kind choose_guard() {
+  const char* variable = secure_getenv("TWILL_STACK_GUARD");
+  const std::string_view setting = variable != nullptr ? variable : "";
+  if (setting == "off") return guard_kind::none;
+  if (setting == "mprotect") return guard_kind::protection;
+  if (!setting.empty() && setting != "auto") {
+    throw_invalid_argument("TWILL_STACK_GUARD is \"" + std::string{setting} +
+                           "\"; it must be auto, mprotect or off");
+  }
+  // valgrind knows nothing of guard regions, and would read them when it looks for leaks.
+  return !valgrind::running() && guard_regions_work() ? guard_kind::region : guard_kind::protection;
+}
+
+// Returns true if one call advised all the ranges.
+bool advise_batch(std::span<const iovec> ranges, int advice) noexcept {
+  if (ranges.size() < 2 || batches_refused.load(relaxed) || valgrind::running()) return false;
+  const long advised = syscall(process_madvise_call, pidfd_self, ranges.data(), ranges.size(), advice, 0);
+  if (advised < 0) {
+    if (errno == ENOSYS || errno == EBADF || errno == EPERM) batches_refused.store(true, relaxed);
+    return false;
+  }
+  std::size_t total = 0;
+  for (const iovec& range : ranges) total += range.iov_len;
+  return static_cast<std::size_t>(advised) == total;
+}
+
+}  // namespace
+
+guard_kind stack_guard_kind() {
+  if (chosen_guard.load(relaxed) == undecided) chosen_guard.store(static_cast<int>(choose_guard()), relaxed);
+  return static_cast<guard_kind>(chosen_guard.load(relaxed));
+}
+
+// Wider than a page, for code built without -fstack-clash-protection.
+std::size_t stack_guard_size() noexcept { return round_up(std::size_t{32} << 10, page_size()); }
+
+std::size_t install_guards(guard_kind kind, std::span<const iovec> ranges) noexcept {
+  if (kind == guard_kind::none) return ranges.size();
+  if (kind == guard_kind::region && advise_batch(ranges, guard_install)) return ranges.size();
+  std::size_t installed = 0;
+  for (const iovec& range : ranges) {
+    // Locked memory takes no guard regions, so mprotect is the fallback even where they work.
+    const bool marked =
+        kind == guard_kind::region && madvise(range.iov_base, range.iov_len, guard_install) == 0;
+    if (!marked && mprotect(range.iov_base, range.iov_len, PROT_NONE) != 0) break;
+    ++installed;
+  }
+  return installed;
+}
+
+void populate(std::span<const iovec> ranges) noexcept { advise_batch(ranges, populate_write); }
+
+void depopulate(std::span<const iovec> ranges) noexcept {
+  if (advise_batch(ranges, MADV_DONTNEED)) return;
+  for (const iovec& range : ranges) madvise(range.iov_base, range.iov_len, MADV_DONTNEED);
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,33 @@
+// What stacks ask of the kernel: guards, and pages in batches.
+#pragma once
+
+#include <sys/uio.h>
+
+#include <cstddef>
+#include <span>
+
+namespace twill::detail {
+
+enum class guard_kind {
+  region,      ///< Marks in the page table (Linux 6.13), which cost no mapping.
+  protection,  ///< `mprotect`, which costs two mappings a stack.
+  none,
+};
+
+/// Decided at first use, from TWILL_STACK_GUARD and what the kernel can do. Throws
+/// `std::invalid_argument` if that variable holds something unknown.
+guard_kind stack_guard_kind();
+
+/// The bytes below each stack. They are set aside even when guards are off.
+std::size_t stack_guard_size() noexcept;
+
+/// Makes the ranges fault when touched, and returns how many it managed. If not all, `errno` says why.
+std::size_t install_guards(guard_kind kind, std::span<const iovec> ranges) noexcept;
+
+/// Faults the ranges in with one system call, if the kernel can; that is cheaper than touching each.
+void populate(std::span<const iovec> ranges) noexcept;
+
+/// Gives the ranges' pages back to the kernel. Guards within them stay.
+void depopulate(std::span<const iovec> ranges) noexcept;
+
+}  // namespace twill::detail

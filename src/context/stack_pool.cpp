@@ -1,0 +1,199 @@
+// A free stack is in one of three places, from the cheapest to reuse to the dearest: a thread's cache,
+// the shared pool for its size, or a cold slot of a slab.
+#include <twill/detail/context/stack.hpp>
+
+#include <pthread.h>
+
+#include <algorithm>
+#include <bit>
+#include <string>
+#include <utility>
+
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/context/overflow.hpp>
+
+#include "base/system.hpp"
+#include "context/stack_slab.hpp"
+
+namespace twill::detail {
+namespace {
+
+// Throwing an exception takes several KiB, so nothing smaller would be of use.
+constexpr std::size_t smallest_stack = std::size_t{16} << 10;
+
+// Sizes go up in eight steps from each power of two to the next, which bounds the number of pools.
+constexpr std::size_t size_steps = 8;
+
+constexpr std::size_t size_step(std::size_t size) noexcept { return std::bit_floor(size) / size_steps; }
+
+constexpr std::size_t pool_index(std::size_t size) noexcept {
+  const auto doublings = static_cast<std::size_t>(std::countl_zero(smallest_stack) - std::countl_zero(size));
+  return doublings * size_steps + size / size_step(size) - size_steps;
+}
+
+// A free stack may be dirty all the way down, so the limits on keeping them are in bytes.
+constexpr std::size_t cache_bytes = std::size_t{16} << 20;
+constexpr std::size_t reserve_bytes = std::size_t{32} << 20;
+
+unsigned cache_capacity(std::size_t size) noexcept {
+  return static_cast<unsigned>(std::clamp<std::size_t>(cache_bytes / size, 1, 2 * stack_batch));
+}
+
+std::size_t batch_size(std::size_t size) noexcept { return (cache_capacity(size) + 1) / 2; }
+
+// The free stacks of one size that still have their pages.
+class stack_pool {
+ public:
+  // Puts at least one stack in an empty cache, or throws.
+  void refill(stack_cache& cache) {
+    stack* batch[stack_batch];
+    const std::span wanted{batch, batch_size(cache.size)};
+    std::size_t count = 0;
+    {
+      const held guard{lock_};
+      count = take(wanted);
+    }
+    if (count == 0) count = slabs_.make(cache.size, wanted);
+    while (count > 0) try_push(cache, batch[--count]);
+  }
+
+  // Moves up to `count` stacks out of the cache.
+  void drain(stack_cache& cache, std::size_t count) noexcept {
+    {
+      const held guard{lock_};
+      for (; count > 0 && cache.head != nullptr; --count) {
+        stack* moved = try_pop(cache, cache.size);
+        moved->next = std::exchange(head_, moved);
+        ++count_;
+      }
+    }
+    if (this_thread().host == nullptr) keep_only_reserve();
+  }
+
+  void keep_only_reserve() noexcept {
+    give_back([this] { return count_ - std::min(count_, reserve_bytes / head_->size()); });
+  }
+
+  bool trim() noexcept {
+    give_back([this] { return stale_count_; }, true);
+    const held guard{lock_};
+    stale_count_ = count_;
+    return count_ > 0;
+  }
+
+  thread_mutex& lock_for_fork() noexcept { return lock_; }
+
+ private:
+  std::size_t take(std::span<stack*> out) noexcept {
+    const std::size_t count = std::min(out.size(), count_);
+    for (stack*& each : out.first(count)) each = std::exchange(head_, head_->next);
+    count_ -= count;
+    stale_count_ = std::min(stale_count_, count_);
+    return count;
+  }
+
+  // Gives back batches until `surplus`, which runs under the lock, says none are left over.
+  template <class Surplus>
+  void give_back(Surplus surplus, bool stale = false) noexcept {
+    const errno_keeper keeper;
+    for (;;) {
+      stack* batch[stack_batch];
+      std::size_t count = 0;
+      {
+        const held guard{lock_};
+        if (head_ != nullptr) count = std::min(surplus(), stack_batch);
+        if (stale) stale_count_ -= count;
+        take({batch, count});
+      }
+      if (count == 0) return;
+      slabs_.give_back({batch, count});
+    }
+  }
+
+  thread_mutex lock_;
+  stack* head_ = nullptr;
+  std::size_t count_ = 0;
+  std::size_t stale_count_ = 0;  // The least that `count_` has been since the last trim.
+  stack_slabs slabs_;
+};
+
+constinit stack_pool pools[pool_index(largest_stack_request) + 1];
+
+stack_pool& pool_for(std::size_t size) noexcept { return pools[pool_index(size)]; }
+
+void flush(stack_cache& cache) noexcept {
+  if (cache.head != nullptr) pool_for(cache.size).drain(cache, cache_capacity(cache.size));
+  cache = {};
+}
+
+// The thread may have been the last of a runtime, in which case nobody will trim again.
+void flush_at_thread_exit() noexcept {
+  flush_thread_stacks();
+  for (stack_pool& pool : pools) pool.keep_only_reserve();
+}
+
+// Moves the thread's cache for `size` to the front, making one in place of the least recently used.
+stack_cache& front_cache(std::size_t size) noexcept {
+  thread_state& thread = this_thread();
+  stack_cache* found = std::ranges::find(thread.stacks, size, &stack_cache::size);
+  if (found == std::end(thread.stacks)) {
+    watch_thread_exit();
+    thread.flush_stacks = flush_at_thread_exit;
+    flush(*--found);
+    *found = {.head = nullptr, .size = size, .room = cache_capacity(size)};
+  }
+  std::rotate(thread.stacks, found, found + 1);
+  return thread.stacks[0];
+}
+
+template <void (thread_mutex::*Action)() noexcept>
+void for_all_locks() {
+  for (stack_pool& pool : pools) (pool.lock_for_fork().*Action)();
+  (stack_slab_lock_for_fork().*Action)();
+}
+
+[[gnu::constructor(101)]] void hold_locks_across_fork() {
+  pthread_atfork(for_all_locks<&thread_mutex::lock>, for_all_locks<&thread_mutex::unlock>,
+                 for_all_locks<&thread_mutex::unlock>);
+}
+
+}  // namespace
+
+std::size_t checked_stack_size(std::size_t requested, const char* field) {
+  if (requested < smallest_stack_request || requested > largest_stack_request) {
+    throw_invalid_argument(std::string{field} + " is " + std::to_string(requested) +
+                           " bytes; a stack size must be between 4 KiB and 1 GiB");
+  }
+  const std::size_t size = std::max(requested, smallest_stack);
+  return round_up(size, std::max(size_step(size), page_size()));
+}
+
+stack* acquire_stack_slow(std::size_t checked_size) {
+  stack_cache& cache = front_cache(checked_size);
+  if (cache.head == nullptr) {
+    const errno_keeper keeper;
+    prepare_thread();
+    install_overflow_handler();
+    pool_for(checked_size).refill(cache);
+  }
+  return try_pop(cache, checked_size);
+}
+
+void release_stack_slow(stack* unused) noexcept {
+  stack_cache& cache = front_cache(unused->size());
+  if (cache.room == 0) pool_for(cache.size).drain(cache, batch_size(cache.size));
+  try_push(cache, unused);
+}
+
+bool trim_stacks() noexcept {
+  bool more = false;
+  for (stack_pool& pool : pools) more |= pool.trim();
+  return more;
+}
+
+void flush_thread_stacks() noexcept {
+  const critical_section section;
+  for (stack_cache& cache : this_thread().stacks) flush(cache);
+}
+
+}  // namespace twill::detail
