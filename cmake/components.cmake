@@ -1,16 +1,52 @@
-# The libraries that twill installs, with their CMake package and pkg-config files.
+# The libraries that twill offers its users. install.cmake packages what is declared here.
 
-include(CMakePackageConfigHelpers)
+# twill_find_modules(RESULT module...)
+#
+# Looks for pkg-config modules. Sets RESULT to their targets, or to nothing if any is missing.
+function(twill_find_modules result)
+  set(${result} "" PARENT_SCOPE)
+  find_package(PkgConfig QUIET)
+  if(NOT PKG_CONFIG_FOUND)
+    return()
+  endif()
+  set(targets "")
+  foreach(module IN LISTS ARGN)
+    pkg_check_modules(twill_${module} QUIET IMPORTED_TARGET GLOBAL ${module})
+    if(NOT twill_${module}_FOUND)
+      return()
+    endif()
+    list(APPEND targets PkgConfig::twill_${module})
+  endforeach()
+  set(${result} ${targets} PARENT_SCOPE)
+endfunction()
 
-# twill_add_component(NAME DESCRIPTION text [SOURCES file...] [PC_NAME name] [REQUIRES module...])
+# twill_link_modules(TARGET module...)
 #
-# Adds the library target twill_NAME, known to users as twill::NAME and to pkg-config as twill-NAME
-# (or PC_NAME). It links twill::twill and sees the private headers in src/.
+# Links pkg-config modules that a component cannot do without, and that its headers do not show.
+function(twill_link_modules target)
+  twill_find_modules(modules ${ARGN})
+  if(NOT modules)
+    list(JOIN ARGN ", " names)
+    message(FATAL_ERROR "twill: ${target} needs pkg-config to find ${names}. See scripts/packages.txt.")
+  endif()
+  target_link_libraries(${target} PRIVATE ${modules})
+endfunction()
+
+# twill_add_component(NAME DESCRIPTION text [SOURCES file...] [PC_NAME name] [REQUIRES module...]
+#                     [INCLUDE_SUBDIR folder] [HIDES_TWILL])
 #
-# REQUIRES names pkg-config modules, which users link too. If one is missing, the component is left
-# out with a message, so follow the call with `if(NOT TARGET twill_NAME) return() endif()`.
+# Adds the library target twill_NAME, known to users as twill::NAME, and to pkg-config and the linker
+# as twill-NAME (or PC_NAME). It links twill::twill and sees the private headers in src/. Whatever
+# else it links (a flag, a library's bare name, a component) reaches its .pc file too.
+#
+# REQUIRES        pkg-config modules, which users link as well. If one is missing, the component is
+#                 left out with a message, so go on with `if(NOT TARGET twill_NAME) return() endif()`.
+# INCLUDE_SUBDIR  a folder of include/ whose headers users include by their bare names.
+# HIDES_TWILL     users get neither C++20 nor twill's compile flags from this component.
+#
+# The target's TWILL_PC_SELF property is how its .pc file links it: -lNAME unless changed.
 function(twill_add_component name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "DESCRIPTION;PC_NAME" "SOURCES;REQUIRES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HIDES_TWILL" "DESCRIPTION;PC_NAME;INCLUDE_SUBDIR" "SOURCES;REQUIRES")
   if(name STREQUAL "twill")
     set(target twill)
   else()
@@ -20,22 +56,20 @@ function(twill_add_component name)
     string(REPLACE "_" "-" arg_PC_NAME ${target})
   endif()
 
+  set(modules "")
   if(arg_REQUIRES)
-    find_package(PkgConfig QUIET)
-    if(PKG_CONFIG_FOUND)
-      pkg_check_modules(${target}_needs QUIET IMPORTED_TARGET GLOBAL ${arg_REQUIRES})
-    endif()
-    if(NOT ${target}_needs_FOUND)
-      list(JOIN arg_REQUIRES ", " modules)
-      message(STATUS "twill: leaving out twill::${name}, which needs pkg-config to find ${modules}")
+    twill_find_modules(modules ${arg_REQUIRES})
+    if(NOT modules)
+      list(JOIN arg_REQUIRES ", " names)
+      message(STATUS "twill: leaving out twill::${name}, which needs pkg-config to find ${names}")
       return()
     endif()
   endif()
 
   add_library(${target} ${arg_SOURCES})
   add_library(twill::${name} ALIAS ${target})
+  set_property(GLOBAL APPEND PROPERTY TWILL_COMPONENTS ${target})
   twill_set_warnings(${target})
-  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}/src")
   # Before 1.0, each minor version may break the ABI.
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${name}
@@ -43,15 +77,28 @@ function(twill_add_component name)
     VERSION ${PROJECT_VERSION}
     SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
     TWILL_DESCRIPTION "${arg_DESCRIPTION}"
-    TWILL_REQUIRES "${arg_REQUIRES}")
+    TWILL_PC_SELF -l${arg_PC_NAME})
+
+  if(arg_INCLUDE_SUBDIR)
+    set(subdir /${arg_INCLUDE_SUBDIR})
+  else()
+    set(subdir "")
+  endif()
+  target_include_directories(${target}
+    PUBLIC "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include${subdir}>"
+           "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}${subdir}>"
+    PRIVATE "${PROJECT_SOURCE_DIR}/src")
+  set_property(TARGET ${target} PROPERTY TWILL_PC_CFLAGS "-I\${includedir}${subdir}")
+
   if(NOT target STREQUAL "twill")
-    target_link_libraries(${target} PUBLIC twill)
     set_target_properties(${target} PROPERTIES INSTALL_RPATH "$ORIGIN")
+    if(arg_HIDES_TWILL)
+      target_link_libraries(${target} PRIVATE twill)
+    else()
+      target_link_libraries(${target} PUBLIC twill)
+    endif()
   endif()
-  if(arg_REQUIRES)
-    target_link_libraries(${target} PUBLIC PkgConfig::${target}_needs)
-  endif()
-  set_property(GLOBAL APPEND PROPERTY TWILL_COMPONENTS ${target})
+  target_link_libraries(${target} PUBLIC ${modules})
 endfunction()
 
 # twill_export_flags(TARGET [COMPILE flag...] [LINK flag...])
@@ -62,8 +109,4 @@ function(twill_export_flags target)
   target_compile_options(${target} PUBLIC ${arg_COMPILE})
   target_link_libraries(${target} PUBLIC ${arg_LINK})
   set_property(TARGET ${target} APPEND PROPERTY TWILL_PC_CFLAGS ${arg_COMPILE})
-  set_property(TARGET ${target} APPEND PROPERTY TWILL_PC_LIBS ${arg_LINK})
-endfunction()
-
-function(twill_install_package)
 endfunction()

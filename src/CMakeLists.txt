@@ -3,9 +3,6 @@ set_target_properties(twill PROPERTIES LINKER_LANGUAGE CXX)
 target_sources(twill PRIVATE "${PROJECT_SOURCE_DIR}/include/twill/twill.hpp")
 
 target_compile_features(twill PUBLIC cxx_std_20)
-target_include_directories(twill PUBLIC
-  "$<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>"
-  "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
 twill_export_flags(twill COMPILE -pthread LINK -pthread)
 
 # Without probes, a frame larger than a stack's guard would step over it into the next stack.
@@ -13,7 +10,7 @@ twill_export_flags(twill COMPILE -fstack-clash-protection)
 
 # A fiber keeps its errno across a change of thread only in code compiled after <twill/errno.hpp>,
 # so that header comes before all else. A target opts out by setting its TWILL_NO_ERRNO_INCLUDE
-# property, and a pkg-config user with --define-variable=errno_include=-UTWILL_ERRNO_INCLUDE.
+# property, and a pkg-config user with --define-variable=errno_include=-DTWILL_NO_ERRNO_INCLUDE.
 if(EXISTS "${PROJECT_SOURCE_DIR}/include/twill/errno.hpp")
 set(wants_errno "$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<BOOL:$<TARGET_PROPERTY:TWILL_NO_ERRNO_INCLUDE>>>>")
 target_compile_options(twill PUBLIC "$<${wants_errno}:SHELL:-include twill/errno.hpp>")
