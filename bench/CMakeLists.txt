@@ -1,1 +1,26 @@
-# The C++ programs of scripts/bench.
+# The C++ programs of scripts/bench. Every source in a program's folder is part of it.
+
+add_library(bench_support OBJECT support/harness.cpp)
+target_compile_features(bench_support PUBLIC cxx_std_20)
+target_include_directories(bench_support PUBLIC .)
+twill_set_warnings(bench_support)
+
+# add_bench_program(FOLDER library...) builds bench/bench_FOLDER.
+function(add_bench_program folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(bench_${folder} ${sources} support/harness.hpp)
+  target_link_libraries(bench_${folder} PRIVATE bench_support ${ARGN})
+  twill_set_warnings(bench_${folder})
+endfunction()
+
+add_bench_program(twill twill::twill)
+add_bench_program(epoll)
+
+# Linked statically, as twill is, so that no call goes through the PLT.
+set(Boost_USE_STATIC_LIBS ON)
+find_package(Boost 1.81 QUIET CONFIG COMPONENTS context fiber)
+if(Boost_FOUND)
+  add_bench_program(boost Boost::fiber Boost::context -pthread)
+else()
+  message(STATUS "twill: leaving out bench_boost, which needs Boost.Fiber 1.81 or later")
+endif()

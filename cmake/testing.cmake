@@ -2,8 +2,6 @@
 
 find_package(GTest REQUIRED)
 
-option(TWILL_QUICK_TESTS "Compile tests and examples at -O0, whatever the library gets" OFF)
-
 function(twill_add_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIMISED" "" "SOURCES;LIBRARIES")
   add_executable(${name} ${arg_SOURCES})

@@ -1,5 +1,5 @@
-// Nothing is included yet, so only twill's flags can have defined errno.
-#ifndef errno
+// Nothing is included yet, so only twill's flags can have redirected errno.
+#ifndef __errno_location
 #error "<twill/errno.hpp> was not included ahead of this file"
 #endif
 

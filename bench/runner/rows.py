@@ -1,0 +1,62 @@
+"""Every row of the table, in order. row.py explains the fields."""
+
+from statistics import median
+
+from . import measures
+from .row import AtMost, Ratio, Row
+
+NETWORK = dict(
+    workload="hello", size=2, metric="cpu_us", targets=(Ratio(1.05, of=("epoll",)), Ratio(0.75, of=("go",))),
+    workers=(1,), peers=("go", "tokio", "epoll"), measure=measures.under_wrk, summary=median, tune_peers=False,
+)
+# Memory varies little from run to run, and takes long to fill.
+MEMORY = dict(workers=(2,), repeats=1, tune_peers=False)
+
+ROWS = [
+    Row("switch", "switch: resume and yield, one way (ns)",
+        "switch", 20_000_000, "ns", (Ratio(0.4),), workers=(1,), peers=("boost",), tune_peers=False),
+    Row("yield_2", "yield between 2 fibers (ns)",
+        "yield", 3_000_000, "ns", (Ratio(0.3),), argument=2),
+    Row("yield_1000", "yield among 1,000 fibers (ns)",
+        "yield", 3_000_000, "ns", (Ratio({1: 0.7, 2: 0.5}),), argument=1000),
+    Row("spawn_join", "spawn a fiber and join it, in turn (ns)",
+        "spawn_join", 700_000, "ns", (Ratio(0.45),)),
+    Row("spawn_batch", "spawn 100,000, then join them, from a cold start (ns each)",
+        "spawn_batch", 100_000, "ns", (Ratio({1: 0.8, 2: 0.7}),)),
+    Row("skynet", "skynet: a ten-way tree of a million leaves (ms)",
+        "skynet", 1_000_000, "ms", (Ratio({1: 0.3, 2: 0.2}),)),
+    Row("ping_pong", "ping-pong on two rendezvous channels (ns a round trip)",
+        "ping_pong", 600_000, "ns", (Ratio(0.4),)),
+    Row("channel", "channel of 1,024, four senders and four receivers (ns a value)",
+        "channel", 3_000_000, "ns", (Ratio(0.7),), argument=1024),
+    Row("mutex", "100 fibers incrementing under one mutex (ns)",
+        "mutex", 4_000_000, "ns", (Ratio({1: 1.0, 2: 0.9}),), argument=100),
+    Row("sleep_batch", "100,000 fibers each sleep 10 ms, from a cold start (ms)",
+        "sleep_batch", 100_000, "ms", (Ratio(0.9),)),
+    # Boost is shown but not counted, since its schedulers for several threads spin while they wait.
+    Row("lateness", "median lateness of 1 ms sleeps in 1,000 fibers (µs)",
+        "lateness", 100, "us", (Ratio(0.2, of=("go", "tokio")),), argument=1000),
+
+    Row("network_100", "hello server, 100 connections (µs of CPU a request)", argument=100, **NETWORK),
+    Row("network_1000", "hello server, 1,000 connections (µs of CPU a request)", argument=1000, **NETWORK),
+
+    Row("memory_parked", "a million parked fibers (resident bytes each)",
+        "park", 1_000_000, "resident", (AtMost(4700),), measure=measures.parked, **MEMORY),
+    Row("memory_page_tables", "a million parked fibers (bytes of page table each)",
+        "park", 1_000_000, "page_tables", measure=measures.parked, **MEMORY),
+    Row("memory_after", "memory kept 15 s after a million parked fibers end (% of the peak)",
+        "park", 1_000_000, "percent", (AtMost(10),), measure=measures.kept_after, peers=("go", "tokio"), **MEMORY),
+    Row("memory_shared", "five million parked shared-stack fibers (resident bytes each)",
+        "park_shared", 5_000_000, "resident", (AtMost(640),), measure=measures.parked, peers=(), **MEMORY),
+    Row("memory_skynet", "skynet's peak memory (MiB)",
+        "skynet", 1_000_000, "peak_mib", (AtMost(16),), summary=median, repeats=3, tune_peers=False),
+    Row("idle", "wake-ups of an idle runtime (a second)",
+        "park", 100, "per_second", (AtMost(0),), measure=measures.idle, peers=("go", "tokio"), **MEMORY),
+
+    Row("stuck", "worst delay of others while every worker is stuck (ms)",
+        "stuck", 200, "ms", (AtMost(20),), peers=("go",), summary=median, tune_peers=False, scales=False),
+    Row("priority_0", "wake-up at priority 0 behind 10,000 busy fibers (µs)",
+        "wake_behind_busy", 100, "us", argument=0, workers=(1,), peers=(), summary=median),
+    Row("priority_default", "wake-up at the default priority behind 10,000 busy fibers (µs)",
+        "wake_behind_busy", 20, "us", argument=99, workers=(1,), peers=(), summary=median),
+]
