@@ -1,7 +1,4 @@
 twill_add_component(twill DESCRIPTION "${PROJECT_DESCRIPTION}")
-set_target_properties(twill PROPERTIES LINKER_LANGUAGE CXX)
-target_sources(twill PRIVATE "${PROJECT_SOURCE_DIR}/include/twill/twill.hpp")
-
 target_compile_features(twill PUBLIC cxx_std_20)
 twill_export_flags(twill COMPILE -pthread LINK -pthread)
 
@@ -11,13 +8,10 @@ twill_export_flags(twill COMPILE -fstack-clash-protection)
 # A fiber keeps its errno across a change of thread only in code compiled after <twill/errno.hpp>,
 # so that header comes before all else. A target opts out by setting its TWILL_NO_ERRNO_INCLUDE
 # property, and a pkg-config user with --define-variable=errno_include=-DTWILL_NO_ERRNO_INCLUDE.
-if(EXISTS "${PROJECT_SOURCE_DIR}/include/twill/errno.hpp")
 set(wants_errno "$<AND:$<COMPILE_LANGUAGE:CXX>,$<NOT:$<BOOL:$<TARGET_PROPERTY:TWILL_NO_ERRNO_INCLUDE>>>>")
 target_compile_options(twill PUBLIC "$<${wants_errno}:SHELL:-include twill/errno.hpp>")
 set_property(TARGET twill APPEND PROPERTY TWILL_PC_VARIABLES "errno_include=-include twill/errno.hpp")
 set_property(TARGET twill APPEND PROPERTY TWILL_PC_CFLAGS "\${errno_include}")
-endif()
-set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/include/twill")
 
 # The layers, each of which uses only those before it. Each adds its sources with
 # target_sources(twill PRIVATE ...).
