@@ -23,6 +23,7 @@ add_subdirectory(base)
 add_subdirectory(context)
 
 # 3. coroutine
+add_subdirectory(coroutine)
 
 # 4. wait
 

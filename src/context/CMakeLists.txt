@@ -1,4 +1,5 @@
 target_sources(twill PRIVATE
+  leak_roots.cpp
   overflow.cpp
   sanitizers.cpp
   saved_stack.cpp

@@ -5,6 +5,8 @@
 
 #include <sanitizer/asan_interface.h>
 
+#include "context/leak_roots.hpp"
+
 // These functions juggle fake stacks, so their own locals must not live on one.
 #define TWILL_UNCHECKED [[gnu::no_sanitize_address]]
 
@@ -28,8 +30,14 @@ void unpoison_frames(const context& dead) noexcept {
 
 TWILL_UNCHECKED void* suspend(context& from, const void* bottom, std::size_t size) noexcept {
   learn_bounds(from);
-  __sanitizer_start_switch_fiber(&from.fake_stack, bottom, size);
-  return from.fake_stack;
+  // The switch is yet to save its registers, a little below this frame.
+  const auto* limit = static_cast<const char*>(from.stack_bottom);
+  const auto* frame = static_cast<const char*>(__builtin_frame_address(0));
+  const char* low = frame - (frame - limit < 256 ? frame - limit : 256);
+  void* fake_stack = nullptr;
+  __sanitizer_start_switch_fiber(&fake_stack, bottom, size);
+  from.leak_root = add_leak_root(low, limit + from.stack_size, fake_stack);
+  return from.leak_root;
 }
 
 TWILL_UNCHECKED void end(const void* bottom, std::size_t size) noexcept {
@@ -54,16 +62,25 @@ void* announce::start(context& from, const stack& fresh) noexcept {
 }
 void announce::leave(const context& to) noexcept { end(to.stack_bottom, to.stack_size); }
 void announce::leave_and_start(const stack& fresh) noexcept { end(fresh.limit, extent(fresh)); }
-void announce::arrival(void* token) noexcept { __sanitizer_finish_switch_fiber(token, nullptr, nullptr); }
+
+void announce::arrival(void* token) noexcept {
+  auto* root = static_cast<leak_root*>(token);
+  __sanitizer_finish_switch_fiber(root != nullptr ? fake_stack_of(root) : nullptr, nullptr, nullptr);
+  if (root != nullptr) remove_leak_root(root);
+}
 
 // A fake stack is freed only by its owner's last switch, so this acts one out.
 TWILL_UNCHECKED void discard_context(context& suspended) noexcept {
   unpoison_frames(suspended);
+  auto* root = static_cast<leak_root*>(suspended.leak_root);
+  void* dead_fake_stack = fake_stack_of(root);
+  remove_leak_root(root);
   context self{};
-  __sanitizer_start_switch_fiber(&self.fake_stack, suspended.stack_bottom, suspended.stack_size);
-  __sanitizer_finish_switch_fiber(suspended.fake_stack, &self.stack_bottom, &self.stack_size);
+  void* own_fake_stack = nullptr;
+  __sanitizer_start_switch_fiber(&own_fake_stack, suspended.stack_bottom, suspended.stack_size);
+  __sanitizer_finish_switch_fiber(dead_fake_stack, &self.stack_bottom, &self.stack_size);
   __sanitizer_start_switch_fiber(nullptr, self.stack_bottom, self.stack_size);
-  __sanitizer_finish_switch_fiber(self.fake_stack, nullptr, nullptr);
+  __sanitizer_finish_switch_fiber(own_fake_stack, nullptr, nullptr);
 }
 
 }  // namespace twill::detail

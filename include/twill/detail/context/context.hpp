@@ -27,7 +27,7 @@ struct context {
 #if TWILL_ASAN
   const void* stack_bottom;
   std::size_t stack_size;
-  void* fake_stack;
+  void* leak_root;
 #endif
 #if TWILL_TSAN
   void* tsan_fiber;
@@ -120,7 +120,7 @@ std::size_t frames_on_fiber() noexcept;
 [[noreturn, gnu::always_inline]] inline void leave_context(context& to) noexcept {
   void* target = to.sp;
   announce::leave(to);
-  cpu::leave_stack(target);
+  cpu::leave_stack(&to.sp, target);
   __builtin_unreachable();
 }
 

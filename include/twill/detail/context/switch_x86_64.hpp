@@ -43,9 +43,9 @@
 #define TWILL_APX_CLOBBERS
 #endif
 
-// All but rdi, rsi, rdx and rcx, which carry operands.
+// All but rdi, rsi, rdx and r12, which carry operands.
 #define TWILL_SWITCH_CLOBBERS                                                                             \
-  "rax", "r8", "r9", "r10", "r11", "r12", "r13", "r14", "r15", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4",    \
+  "rax", "rcx", "r8", "r9", "r10", "r11", "r13", "r14", "r15", "xmm0", "xmm1", "xmm2", "xmm3", "xmm4",    \
       "xmm5", "xmm6", "xmm7", "xmm8", "xmm9", "xmm10", "xmm11", "xmm12", "xmm13", "xmm14", "xmm15", "st", \
       "st(1)", "st(2)", "st(3)", "st(4)", "st(5)", "st(6)", "st(7)", "mm0", "mm1", "mm2", "mm3", "mm4",   \
       "mm5", "mm6", "mm7", TWILL_AVX512_CLOBBERS TWILL_APX_CLOBBERS "cc", "memory"
@@ -60,19 +60,22 @@
 #define TWILL_UNWIND_ON
 #endif
 
-// Saves the running context in (%rcx), to resume at TWILL_RESUME_POINT.
+// Saves the running context in (%r12), to resume at TWILL_RESUME_POINT.
 #define TWILL_SAVE_CONTEXT      \
   "leaq -160(%%rsp), %%rsp\n\t" \
   "leaq 1f(%%rip), %%rax\n\t"   \
   "movq %%rax, (%%rsp)\n\t"     \
   "movq %%rbx, 8(%%rsp)\n\t"    \
   "movq %%rbp, 16(%%rsp)\n\t"   \
-  "movq %%rsp, (%%rcx)\n\t"
+  "movq %%rsp, (%%r12)\n\t"
+#if defined(__CET__)
 #define TWILL_RESUME_POINT "1:\n\tendbr64"
+#else
+#define TWILL_RESUME_POINT "1:"
+#endif
 
 // Resumes the context whose saved stack pointer is in rsi.
 #define TWILL_LOAD_CONTEXT     \
-  "movq %%rsi, %%rsp\n\t"      \
   "movq (%%rsi), %%rax\n\t"    \
   "movq 8(%%rsi), %%rbx\n\t"   \
   "movq 16(%%rsi), %%rbp\n\t"  \
@@ -97,17 +100,48 @@ namespace cpu {
 
 /// Suspends the caller, storing its stack pointer in `*save`, and resumes `target`.
 [[gnu::always_inline]] inline void switch_stack(void** save, void* target) noexcept {
+  register void** slot asm("r12") = save;
   asm volatile(TWILL_UNWIND_OFF TWILL_SAVE_CONTEXT TWILL_LOAD_CONTEXT TWILL_UNWIND_ON TWILL_RESUME_POINT
-               : "+c"(save), "+S"(target)
+               : "+r"(slot), "+S"(target)
                :
                : "rdi", "rdx", TWILL_SWITCH_CLOBBERS);
+}
+
+/// Trades places with the context in `*save`, in code that is inlined into users' functions. It must be
+/// resumed through the same slot: every switch hands its slot's address over in r12, so here the
+/// compiler may keep that register, and need not wait for the stack to reload it.
+///
+/// Under g++, a function with `target("avx512f")` in a file built without it has registers that the
+/// clobbers cannot name. But g++ keeps no value in a call-clobbered register if it is live across a call
+/// that may throw to a handler in the same function. So the switch is followed by a branch, never taken
+/// and costing no instruction, to such a call.
+[[gnu::always_inline]] inline void trade_stacks(void** save) noexcept {
+  void* target = *save;
+  register void** slot asm("r12") = save;
+  asm volatile(TWILL_UNWIND_OFF TWILL_SAVE_CONTEXT TWILL_LOAD_CONTEXT TWILL_UNWIND_ON TWILL_RESUME_POINT
+               : "+S"(target)
+               : "r"(slot)
+               : "rdi", "rdx", TWILL_SWITCH_CLOBBERS);
+#if !defined(__clang__) && !defined(__AVX512F__) && defined(__cpp_exceptions)
+  asm goto("" : : : : never);
+  return;
+never:
+  __attribute__((cold));
+  try {
+    void (*unknown)();
+    asm volatile("" : "=r"(unknown));
+    unknown();
+  } catch (...) {
+  }
+#endif
 }
 
 /// Suspends the caller likewise, and runs `entry(argument)` on the stack below `top`.
 [[gnu::always_inline]] inline void start_stack(void** save, void* top, context_entry entry,
                                                void* argument) noexcept {
+  register void** slot asm("r12") = save;
   asm volatile(TWILL_UNWIND_OFF TWILL_SAVE_CONTEXT TWILL_ENTER_STACK TWILL_UNWIND_ON TWILL_RESUME_POINT
-               : "+c"(save), "+S"(top), "+d"(entry), "+D"(argument)
+               : "+r"(slot), "+S"(top), "+d"(entry), "+D"(argument)
                :
                : TWILL_SWITCH_CLOBBERS);
 }
@@ -115,8 +149,9 @@ namespace cpu {
 // The next two never return. They are not marked so, or AddressSanitizer would put a call before
 // them, in the middle of an announced switch.
 
-[[gnu::always_inline]] inline void leave_stack(void* target) noexcept {
-  asm volatile(TWILL_UNWIND_OFF TWILL_LOAD_CONTEXT TWILL_UNWIND_ON : : "S"(target) : "memory");
+[[gnu::always_inline]] inline void leave_stack(void** save, void* target) noexcept {
+  register void** slot asm("r12") = save;
+  asm volatile(TWILL_UNWIND_OFF TWILL_LOAD_CONTEXT TWILL_UNWIND_ON : : "r"(slot), "S"(target) : "memory");
 }
 
 [[gnu::always_inline]] inline void leave_and_start_stack(void* top, context_entry entry,

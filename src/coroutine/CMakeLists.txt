@@ -1,0 +1,3 @@
+target_sources(twill PRIVATE
+  coroutine.cpp
+  shared_stack.cpp)

@@ -1,0 +1,220 @@
+#include <twill/coroutine.hpp>
+
+#include <new>
+#include <string>
+
+#include <twill/detail/base/error.hpp>
+
+#include "coroutine/record.hpp"
+#include "coroutine/shared_stack_state.hpp"
+
+namespace twill {
+namespace detail {
+namespace {
+
+using enum coroutine_phase;
+
+// What a yield throws when its coroutine is being destroyed.
+struct coroutine_unwinding {};
+
+// The inline paths tell the sanitizers nothing, so a library built with one keeps every switch to itself.
+bool needs_library(const coroutine_record& record) noexcept {
+  return TWILL_ASAN != 0 || TWILL_TSAN != 0 || record.shared != nullptr || record.own_fp ||
+         record.unwinding || any_in_flight(record.other_exceptions);
+}
+
+bool is_suspended(const coroutine_state& state) noexcept {
+  return state.phase == suspended || state.phase == suspended_slow;
+}
+
+void trade_state(thread_state& thread, coroutine_record& record) noexcept {
+  std::swap(thread.exceptions->caught, record.other_exceptions.caught);
+  std::swap(thread.exceptions->uncaught, record.other_exceptions.uncaught);
+  if (record.own_fp) std::exchange(record.other_fp, fp_state::current()).load();
+}
+
+void enter(coroutine_record& record) noexcept {
+  thread_state& thread = this_thread();
+  record.parent = std::exchange(thread.coroutine, &record);
+  trade_state(thread, record);
+  record.phase = needs_library(record) ? running_slow : running;
+}
+
+void leave(coroutine_record& record) noexcept {
+  thread_state& thread = this_thread();
+  thread.coroutine = record.parent;
+  trade_state(thread, record);
+  record.phase = needs_library(record) ? suspended_slow : suspended;
+}
+
+void release_own_stack(coroutine_record& record) noexcept {
+  if (record.own_stack != nullptr) release_stack(std::exchange(record.own_stack, nullptr));
+}
+
+// Runs an unstarted or suspended coroutine until it yields or finishes. Returns false, having done
+// nothing, if its shared stack is in use elsewhere.
+[[gnu::always_inline]] inline bool try_run(coroutine_record& record) {
+  if (this_thread().exceptions == nullptr) prepare_thread();
+  shared_stack_state* shared = record.shared;
+  if (shared != nullptr) {
+    if (!shared->claim(record)) return false;
+  } else if (record.own_stack == nullptr) {
+    record.own_stack = acquire_stack(record.stack_size);  // It was reset after finishing.
+  }
+
+  const coroutine_phase before = record.phase;
+  enter(record);
+  if (record.displaced != nullptr) {
+    if (!shared->relay_into(record, before == unstarted)) {
+      leave(record);
+      record.phase = before;
+      throw std::bad_alloc();
+    }
+  } else if (before == unstarted) {
+    start_context(record.other, shared != nullptr ? shared->memory() : *record.own_stack, run_coroutine,
+                  &record);
+  } else {
+    switch_context(record.other, record.other);
+  }
+  if (shared != nullptr) shared->unclaim(record);
+  return true;
+}
+
+void unwind(coroutine_record& record) noexcept {
+  record.unwinding = true;
+  try {
+    if (try_run(record)) {
+      collect_finished(record);
+    } else {
+      print_error(
+          "a suspended coroutine was destroyed while another fiber or thread was using its shared_stack, so "
+          "its locals were not destroyed");
+    }
+  } catch (...) {
+    print_lost_exception("a coroutine that was being destroyed");
+  }
+}
+
+void require_not_running(const coroutine_state& state) noexcept {
+  if (is_running(state)) fatal("a coroutine was destroyed while it was running");
+}
+
+}  // namespace
+
+void run_coroutine(void* argument) noexcept {
+  context_entered();
+  auto& record = *static_cast<coroutine_record*>(argument);
+  try {
+    record.body->run(record);
+  } catch (const coroutine_unwinding&) {
+  } catch (...) {
+    record.escaped = std::current_exception();
+  }
+  leave(record);
+  record.phase = finished;
+  if (record.displaced != nullptr) record.shared->relay_out_of_finished(record);
+  leave_context(record.other);
+}
+
+coroutine_state* create_coroutine(const coroutine_options& options, coroutine_body* body) {
+  std::unique_ptr<coroutine_body> owned{body};
+  auto record = std::make_unique<coroutine_record>();
+  record->body = std::move(owned);
+  record->own_fp = options.own_fp_state;
+  if (record->own_fp) record->other_fp = fp_state::current();
+  if (options.stack != nullptr) {
+    record->shared = shared_stack_state::of(*options.stack);
+    if (record->shared == nullptr) throw_invalid_argument("coroutine_options::stack was moved from");
+    record->shared->add_user();
+  } else {
+    record->stack_size = checked_stack_size(options.stack_size, "coroutine_options::stack_size");
+    record->own_stack = acquire_stack(record->stack_size);
+  }
+  return record.release();
+}
+
+void destroy_coroutine(coroutine_state* state) noexcept {
+  coroutine_record& record = record_of(*state);
+  if (is_suspended(record)) unwind(record);
+  reset_coroutine(record);
+  release_own_stack(record);
+  if (record.shared != nullptr) record.shared->remove_user();
+  delete &record;
+}
+
+void reset_coroutine(coroutine_state& state) noexcept {
+  require_not_running(state);
+  coroutine_record& record = record_of(state);
+  if (is_suspended(record)) {
+    if (record.shared != nullptr) record.shared->forget(record);
+    discard_context(record.other);
+  }
+  record.other_exceptions = {};
+  record.phase = unstarted;
+}
+
+bool resume_slow(coroutine_state* state) {
+  if (state == nullptr) throw_logic_error("cannot resume a coroutine that was moved from");
+  if (state->phase == finished) throw_logic_error("cannot resume a coroutine that has finished");
+  if (is_running(*state)) throw_logic_error("cannot resume a coroutine that is already running");
+  if (!try_run(record_of(*state))) {
+    throw_logic_error("cannot resume a coroutine while another fiber or thread is using its shared_stack");
+  }
+  if (state->phase != finished) return true;
+  collect_finished(*state);
+  return false;
+}
+
+void throw_not_innermost() {
+  throw_logic_error("cannot yield a coroutine from outside it, or from another that it has resumed");
+}
+
+void yield_slow(coroutine_state& state) {
+  coroutine_record& record = record_of(state);
+  if (!record.unwinding) {
+    leave(record);
+    if (record.displaced == nullptr) {
+      switch_context(record.other, record.other);
+    } else if (!record.shared->relay_out_of(record)) {
+      enter(record);
+      throw std::bad_alloc();
+    }
+  }
+  unwind_if_asked(record);
+}
+
+void collect_finished(coroutine_state& state) {
+  coroutine_record& record = record_of(state);
+  release_own_stack(record);
+  if (record.escaped) std::rethrow_exception(std::exchange(record.escaped, nullptr));
+}
+
+void unwind_if_asked(coroutine_state& state) {
+  // With an exception on its way, the caller is a destructor, and a second one would end the program.
+  if (record_of(state).unwinding && std::uncaught_exceptions() == 0) throw coroutine_unwinding{};
+}
+
+void print_lost_exception(const char* origin) noexcept {
+  std::string message = std::string{"an exception escaped "} + origin;
+  try {
+    throw;
+  } catch (const std::exception& error) {
+    message.append(": ").append(error.what());
+  } catch (...) {
+  }
+  print_error(message);
+}
+
+}  // namespace detail
+
+void this_coroutine::yield() {
+  detail::coroutine_state* state = detail::this_thread().coroutine;
+  if (state == nullptr) detail::throw_logic_error("this_coroutine::yield was called outside a coroutine");
+  if (state->carries_values) {
+    detail::throw_logic_error(
+        "this_coroutine::yield cannot suspend a generator or a sink, which must pass a value");
+  }
+  detail::yield_coroutine(state);
+}
+
+}  // namespace twill

@@ -1,0 +1,39 @@
+#pragma once
+
+#include <exception>
+#include <memory>
+
+#include <twill/detail/context/saved_stack.hpp>
+#include <twill/detail/coroutine/owner.hpp>
+
+namespace twill::detail {
+
+class shared_stack_state;
+
+/// The whole of a coroutine. It belongs to whoever is resuming or destroying it, but see `saved`.
+struct coroutine_record : coroutine_state {
+  std::unique_ptr<coroutine_body> body;
+  std::exception_ptr escaped;
+  exception_state other_exceptions;  ///< Those of the side that is not running.
+
+  stack* own_stack;  ///< Null on a shared stack, and once finished.
+  std::size_t stack_size;
+
+  shared_stack_state* shared;
+  saved_stack saved;            ///< While it is suspended, whoever has the shared stack may fill this.
+  coroutine_record* displaced;  ///< While running: the nearest of its resumers on the same stack.
+
+  fp_state other_fp;  ///< With `own_fp`: that of the side that is not running.
+  bool own_fp;
+  bool unwinding;
+  bool relay_failed;
+};
+
+inline coroutine_record& record_of(coroutine_state& state) noexcept {
+  return static_cast<coroutine_record&>(state);
+}
+
+/// The entry function of every coroutine. `record` is its `coroutine_record`.
+[[noreturn]] void run_coroutine(void* record) noexcept;
+
+}  // namespace twill::detail
