@@ -176,13 +176,16 @@ stack* acquire_stack_slow(std::size_t checked_size) {
     install_overflow_handler();
     pool_for(checked_size).refill(cache);
   }
-  return try_pop(cache, checked_size);
+  stack* found = try_pop(cache, checked_size);
+  if (checked_size > cache_bytes) flush(cache);  // Too large to keep there.
+  return found;
 }
 
 void release_stack_slow(stack* unused) noexcept {
   stack_cache& cache = front_cache(unused->size());
   if (cache.room == 0) pool_for(cache.size).drain(cache, batch_size(cache.size));
   try_push(cache, unused);
+  if (cache.size > cache_bytes) flush(cache);
 }
 
 bool trim_stacks() noexcept {

@@ -1,0 +1,68 @@
+// What tests need to know of their own process.
+#pragma once
+
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include <cstddef>
+#include <fstream>
+#include <string>
+
+#include <twill/detail/base/sanitizers.hpp>
+
+namespace twill::test {
+
+/// Sanitizers have memory and mappings of their own, so tests that measure those do not apply.
+inline constexpr bool sanitized = TWILL_ASAN != 0 || TWILL_TSAN != 0;
+
+struct memory_use {
+  std::size_t mapped;
+  std::size_t resident;
+};
+
+inline memory_use memory_in_use() {
+  memory_use pages{};
+  std::ifstream{"/proc/self/statm"} >> pages.mapped >> pages.resident;
+  const auto page = static_cast<std::size_t>(getpagesize());
+  return {pages.mapped * page, pages.resident * page};
+}
+
+inline std::size_t mapping_count() {
+  std::ifstream maps{"/proc/self/maps"};
+  std::size_t count = 0;
+  for (std::string line; std::getline(maps, line);) ++count;
+  return count;
+}
+
+/// Lets the process map only `bytes` more than it has now.
+inline void limit_address_space(std::size_t bytes) {
+  const rlimit limit{memory_in_use().mapped + bytes, RLIM_INFINITY};
+  ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
+}
+
+/// A fixture whose death tests start the program afresh, with nothing of twill's set up, and leave no
+/// core dump.
+class in_fresh_process : public testing::Test {
+ protected:
+  in_fresh_process() {
+    GTEST_FLAG_SET(death_test_style, "threadsafe");
+    const rlimit no_core{0, 0};
+    setrlimit(RLIMIT_CORE, &no_core);
+  }
+
+  /// Runs `checks` in a new process, and fails if any expectation in it does.
+  static void run_apart(void (*checks)()) {
+    EXPECT_EXIT((checks(), _exit(report_failures())), testing::ExitedWithCode(0), "");
+  }
+
+ private:
+  // A death test's child prints no failures by itself.
+  static int report_failures() {
+    const testing::TestResult& result = *testing::UnitTest::GetInstance()->current_test_info()->result();
+    for (int i = 0; i < result.total_part_count(); ++i) std::cerr << result.GetTestPartResult(i);
+    return result.Failed() ? 1 : 0;
+  }
+};
+
+}  // namespace twill::test
