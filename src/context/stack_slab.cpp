@@ -162,7 +162,7 @@ std::size_t stack_slabs::make(std::size_t size, std::span<stack*> out) {
   std::span slots{storage, claim(size, {storage, std::min(out.size(), stack_batch)})};
 
   // With the guarded slots first, those that get no guard are the last ones.
-  const auto bare = std::ranges::partition(slots, &slot::guarded);
+  const std::span<slot> bare = std::ranges::partition(slots, &slot::guarded);
   iovec ranges[stack_batch];
   for (std::size_t i = 0; i < bare.size(); ++i) {
     ranges[i] = {bare[i].slab->slot_start(bare[i].index), stack_guard_size()};

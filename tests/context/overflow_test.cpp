@@ -10,6 +10,7 @@
 #include <vector>
 
 #include <twill/coroutine.hpp>
+#include <twill/detail/base/atomic.hpp>
 
 #include "support/process.hpp"
 

@@ -229,7 +229,7 @@ TEST(switching, a_signal_and_a_backtrace_are_safe_at_every_instruction) {
   });
   backtrace_depth();  // The unwinder sets itself up on first use.
   signals_handled = 0;
-  struct sigaction step {};
+  struct sigaction step{};
   step.sa_sigaction = on_step;
   step.sa_flags = SA_SIGINFO;
   sigaction(SIGTRAP, &step, nullptr);
