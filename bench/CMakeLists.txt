@@ -8,7 +8,7 @@ twill_set_warnings(bench_support)
 # add_bench_program(FOLDER library...) builds bench/bench_FOLDER.
 function(add_bench_program folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  add_executable(bench_${folder} ${sources} support/harness.hpp)
+  add_executable(bench_${folder} ${sources})
   target_link_libraries(bench_${folder} PRIVATE bench_support ${ARGN})
   twill_set_warnings(bench_${folder})
 endfunction()
