@@ -53,8 +53,8 @@ template <class T, int Count = 18, class Pause>
     pause();
     return true;
   } else {
-    const T value = unknown(static_cast<T>(seed + Count));
-    return values_survive<T, Count - 1>(seed, pause) && value == static_cast<T>(seed + Count);
+    const T value = unknown(static_cast<T>(seed) + Count);
+    return values_survive<T, Count - 1>(seed, pause) && value == static_cast<T>(seed) + Count;
   }
 }
 
