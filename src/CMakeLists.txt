@@ -26,12 +26,15 @@ add_subdirectory(context)
 add_subdirectory(coroutine)
 
 # 4. wait
+add_subdirectory(wait)
 
 # 5. scheduler
+add_subdirectory(scheduler)
 
 # 6. sync
 
 # 7. io
+add_subdirectory(io)
 
 # 8. task
 

@@ -61,6 +61,7 @@ void remove_signal_stack(thread_state& thread) noexcept {
 void on_thread_exit(void*) {
   thread_state& thread = this_thread();
   thread.host = nullptr;
+  if (thread.end_waiter != nullptr) thread.end_waiter();
   if (thread.flush_stacks != nullptr) thread.flush_stacks();
   flush_thread_blocks();
   remove_signal_stack(thread);

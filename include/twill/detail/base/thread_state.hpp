@@ -50,6 +50,7 @@ struct thread_state {
   block_cache records;
   block_cache blocks[block_classes];
 
+  void (*end_waiter)() noexcept;    ///< Set by the scheduler, to be called first when the thread exits.
   void (*flush_stacks)() noexcept;  ///< Set by the stack pool, to be called when the thread exits.
   void* signal_stack;               ///< The mapping of the alternate signal stack, if it is twill's.
   bool exit_watched;

@@ -1,0 +1,104 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+
+#include <twill/detail/base/block_pool.hpp>
+#include <twill/detail/context/saved_stack.hpp>
+#include <twill/detail/wait/wait_queue.hpp>
+
+namespace twill::detail {
+
+struct fiber_extras;
+struct fiber_record;
+struct stack;
+struct suspension;
+struct runtime_core;
+
+/// What the scheduler needs to know of a fiber's function. Its *frame* holds the result, then the callable.
+struct fiber_body {
+  /// Runs the callable, stores its result and destroys the callable, also when it throws. A stackless body
+  /// may return false instead: it gives up its stack, and is run again after the next resume().
+  bool (*run)(fiber_record&);
+  /// Destroys the callable of a fiber that could not start.
+  void (*drop_call)(fiber_record&) noexcept;
+  /// Null if the result needs no destructor.
+  void (*drop_result)(fiber_record&) noexcept;
+  std::size_t frame_size;
+  std::size_t frame_alignment;
+  bool stackless = false;
+};
+
+enum class fiber_life : std::uint8_t {
+  unused,  ///< Free, or still being prepared.
+  live,
+  finished,
+};
+
+enum class fiber_outcome : std::uint8_t { none, value, error, cancelled };
+
+/// Which run queue holds a ready fiber. All but `ranked` are its `home` worker's.
+enum class queue_place : std::uint8_t { none, next, woken, turns, ranked };
+
+struct fiber_fields : waiter {
+  suspension* suspended_at;  // Null while it has no stack.
+  runtime_core* runtime;
+  atomic<worker*> home;  // Whose queue it is in, where it last ran, or where it is tied.
+  atomic<queue_place> place;
+  atomic<fiber_life> life;  // Changes under `lock` from live on.
+  atomic<bool> detached;
+  // These belong to whoever has taken the fiber from a queue.
+  bool started : 1;
+  bool unusual : 1;  // Only a worker's own loop can get it ready to run.
+  bool pinned : 1;   // For life, from its start or from its spawn on.
+  bool names_worker : 1;
+  fiber_outcome outcome;
+  std::uint8_t last_worker;    // The serial of the worker that last ran it.
+  atomic<std::uint16_t> ties;  // Reasons to stay on its thread.
+  union {
+    stack* own_stack;
+    saved_stack saved;                  // With a shared stack, while another fiber occupies it.
+    clock::time_point thread_deadline;  // Of a plain thread's wait.
+  };
+  const fiber_body* body;
+  wait_queue joiners;
+  std::exception_ptr error;
+  atomic<fiber_extras*> extras;
+  const void* spawn_site;
+};
+
+// A fiber, a task, or the stand-in for a plain thread. Records are never constructed as a whole: a free one
+// keeps a working `lock`, so whoever walks the pool can lock any slot and then ask whether it is live.
+// The handle frees the record of a finished fiber; a detached fiber frees its own.
+struct fiber_record : fiber_fields {
+  static constexpr std::size_t inline_size = record_size - sizeof(fiber_fields);
+
+  static constexpr bool fits_inline(std::size_t size, std::size_t alignment) noexcept {
+    return size <= inline_size && alignment <= alignof(void*);
+  }
+
+  void* frame() noexcept {
+    return fits_inline(body->frame_size, body->frame_alignment) ? inline_frame : outside_frame;
+  }
+
+  union {
+    void* outside_frame;
+    std::byte inline_frame[inline_size];
+  };
+};
+static_assert(sizeof(fiber_record) == record_size);
+
+/// Every waiter is a record.
+inline fiber_record& record_of(waiter& who) noexcept { return static_cast<fiber_record&>(who); }
+inline const fiber_record& record_of(const waiter& who) noexcept {
+  return static_cast<const fiber_record&>(who);
+}
+
+/// The running fiber or task, or null on a plain thread.
+inline fiber_record* current_fiber() noexcept {
+  waiter* const self = this_thread().current;
+  return self != nullptr && self->kind != waiter_kind::thread ? &record_of(*self) : nullptr;
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <twill/detail/scheduler/fiber_record.hpp>
+#include <twill/detail/wait/wait.hpp>
+
+namespace twill::detail {
+
+/// Waits for a fiber's end, lending it the waiter's priority. A target that has not started runs next, so
+/// that a tree of fibers unfolds depth first.
+class join_operation : wait_node {
+ public:
+  /// Throws std::logic_error if the caller is the target, or the target belongs to the parent process.
+  explicit join_operation(fiber_record& target);
+
+  wait_reason reason() const noexcept { return {&kind, target_}; }
+  bool attempt() const noexcept { return target_->life.load(acquire) == fiber_life::finished; }
+  bool enlist(waiter& joiner, case_index as_case) noexcept;
+  void withdraw() noexcept;
+  static bool complete(case_index) noexcept { return true; }
+
+ private:
+  static const waiter* owner_of(const void* target) noexcept {
+    return static_cast<const fiber_record*>(target);
+  }
+  static constexpr wait_kind kind{.name = "join", .owner_of = &owner_of};
+
+  fiber_record* target_;
+};
+
+}  // namespace twill::detail

@@ -1,0 +1,99 @@
+#pragma once
+
+#include <concepts>
+#include <functional>
+#include <new>
+#include <tuple>
+#include <type_traits>
+#include <utility>
+
+#include <twill/detail/scheduler/fiber_record.hpp>
+#include <twill/detail/scheduler/result_slot.hpp>
+#include <twill/fiber_options.hpp>
+
+namespace twill::detail {
+
+/// Checks `options` (null: the defaults) and makes a record with room for the body's frame. A null `runtime`
+/// means the caller's, else the default one. launch_fiber() or discard_fiber() must follow.
+fiber_record& prepare_fiber(runtime_core* runtime, const fiber_options* options, const fiber_body& body);
+void launch_fiber(fiber_record& fiber) noexcept;
+void discard_fiber(fiber_record& fiber) noexcept;
+
+/// For the destructor of a fiber's callable. If the fiber never ran it for want of a stack, takes that error,
+/// which then reaches neither a joiner nor `on_unhandled`. Otherwise returns null.
+std::exception_ptr take_start_failure() noexcept;
+
+/// A callable with its arguments, all held by value.
+template <class F, class... Args>
+struct bound_call {
+  decltype(auto) operator()() && { return std::apply(std::move(fn), std::move(args)); }
+
+  [[no_unique_address]] F fn;
+  [[no_unique_address]] std::tuple<Args...> args;
+};
+
+/// The frame and body of a fiber that runs a `Call` which returns `Returned`.
+template <class Call, class Returned>
+struct fiber_frame {
+  using result_type = std::remove_cv_t<Returned>;
+
+  static fiber_frame& of(fiber_record& fiber) noexcept {
+    constexpr bool is_inline = fiber_record::fits_inline(sizeof(fiber_frame), alignof(fiber_frame));
+    return *static_cast<fiber_frame*>(is_inline ? fiber.inline_frame : fiber.outside_frame);
+  }
+
+  static bool run(fiber_record& fiber) {
+    struct call_dropper {
+      fiber_record& fiber;
+      ~call_dropper() { drop_call(fiber); }
+    } const dropper{fiber};
+    of(fiber).result.fill(std::move(of(fiber).call));
+    return true;
+  }
+
+  static void drop_call(fiber_record& fiber) noexcept { of(fiber).call.~Call(); }
+  static void drop_result(fiber_record& fiber) noexcept { of(fiber).result.destroy(); }
+
+  static const fiber_body& body() noexcept {
+    static constexpr fiber_body value{&run, &drop_call,
+                                      result_slot<result_type>::trivial ? nullptr : &drop_result,
+                                      sizeof(fiber_frame), alignof(fiber_frame)};
+    return value;
+  }
+
+  [[no_unique_address]] result_slot<result_type> result;  // First, where the handle looks for it.
+  Call call;
+};
+
+/// What `spawn` can start.
+template <class F, class... Args>
+concept startable = std::invocable<std::decay_t<F>, std::decay_t<Args>...>;
+
+template <class F, class... Args>
+using frame_for = fiber_frame<bound_call<std::decay_t<F>, std::decay_t<Args>...>,
+                              std::invoke_result_t<std::decay_t<F>, std::decay_t<Args>...>>;
+
+/// What joining the fiber gives.
+template <class F, class... Args>
+using spawn_result = typename frame_for<F, Args...>::result_type;
+
+/// Starts a fiber. The record that it returns is the caller's only if not `detached`.
+template <class F, class... Args>
+[[gnu::always_inline]] inline fiber_record* start_fiber(runtime_core* runtime, const fiber_options* options,
+                                                        bool detached, F&& fn, Args&&... args) {
+  using frame = frame_for<F, Args...>;
+  using call = decltype(frame::call);
+  fiber_record& fiber = prepare_fiber(runtime, options, frame::body());
+  try {
+    ::new (static_cast<void*>(&frame::of(fiber).call))
+        call{std::forward<F>(fn), decltype(call::args)(std::forward<Args>(args)...)};
+  } catch (...) {
+    discard_fiber(fiber);
+    throw;
+  }
+  fiber.detached.store(detached, relaxed);
+  launch_fiber(fiber);
+  return &fiber;
+}
+
+}  // namespace twill::detail

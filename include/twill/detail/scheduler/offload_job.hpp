@@ -1,0 +1,52 @@
+#pragma once
+
+#include <twill/detail/wait/wait.hpp>
+
+namespace twill::detail {
+
+/// Work for the process's pool of blocking threads.
+struct offload_job : list_link {
+  /// Runs on a pool thread, which does not touch the job afterwards.
+  void (*run)(offload_job&) noexcept = nullptr;
+};
+
+/// Queues `job`, and starts a thread for it if none is free and the pool has fewer than 512. Throws
+/// std::system_error, with nothing queued, if the pool has no thread and cannot start one.
+void submit_offload(offload_job& job);
+
+/// Runs work() on the pool and waits for it, whatever interrupts come. The first attempt submits it.
+class offload_operation : offload_job, wait_node {
+ public:
+  offload_operation(const offload_operation&) = delete;
+  offload_operation& operator=(const offload_operation&) = delete;
+
+  static wait_reason reason() noexcept { return {&kind}; }
+  bool attempt();
+  bool enlist(waiter& self, case_index as_case) noexcept;
+  void withdraw() noexcept;
+  static bool complete(case_index) noexcept { return true; }
+
+  /// Sets errno as work() left it, and rethrows what work() threw.
+  void finish() const;
+
+  static constexpr wait_kind kind{.name = "offload", .policy = cancel_policy::never};
+
+ protected:
+  offload_operation() = default;
+  ~offload_operation() = default;
+
+ private:
+  virtual void work() = 0;
+  static void run_on_pool(offload_job& job) noexcept;
+
+  spin_lock lock_{};
+  bool done_ = false;
+  int errno_ = 0;
+  wait_queue waiting_;
+  std::exception_ptr error_;
+};
+
+/// Throws `cancelled` if the caller is; otherwise runs `operation` to its end, and finishes it.
+void run_offloaded(offload_operation& operation);
+
+}  // namespace twill::detail

@@ -1,0 +1,182 @@
+#pragma once
+
+#include <concepts>
+
+#include <twill/clock.hpp>
+#include <twill/detail/wait/interrupt.hpp>
+#include <twill/detail/wait/off_stack.hpp>
+#include <twill/detail/wait/wait_queue.hpp>
+
+namespace twill::detail {
+
+/// Something to wait for, written once for the blocking call, the timed call, `select` and `co_await`.
+/// Wakers reach into it, so a blocking call keeps it in an off_stack.
+///
+/// - `attempt()` takes effect and returns true, or changes nothing. It may throw. Where a glance without the
+///   lock shows that it must fail, it should skip the lock: enlist() looks again.
+/// - `enlist(who, index)` links a node and returns true, or returns false if attempt() might now succeed.
+///   It takes a spin_lock or makes a seq_cst read-modify-write (rule 5 of the protocol).
+/// - `withdraw()` follows every enlist(), whatever that returned, unless the operation won.
+/// - `complete(index)` follows when it won. True if it took effect, false to attempt again. It may throw.
+template <class Operation>
+concept wait_operation = requires(Operation& operation, waiter& who, case_index index) {
+  { operation.reason() } noexcept -> std::same_as<wait_reason>;
+  { operation.attempt() } -> std::same_as<bool>;
+  { operation.enlist(who, index) } noexcept -> std::same_as<bool>;
+  { operation.withdraw() } noexcept;
+  { operation.complete(index) } -> std::same_as<bool>;
+};
+
+enum class wait_status : std::uint8_t { completed, timed_out, interrupted, pending };
+
+struct wait_timer;
+
+// The scheduler defines these three.
+/// Reserves a timer that will claim `self` at `deadline`. Throws std::bad_alloc.
+wait_timer* make_wait_timer(waiter& self, clock::time_point deadline);
+void start_wait_timer(wait_timer& timer) noexcept;
+/// Frees the timer. Unless it `fired`, first makes sure that it never will.
+void end_wait_timer(wait_timer& timer, bool fired) noexcept;
+
+/// The part of a wait that does not depend on its operation.
+class wait_core {
+ public:
+  wait_core(waiter& self, clock::time_point deadline) noexcept : self_(self), deadline_(deadline) {}
+  waiter& self() const noexcept { return self_; }
+
+ protected:
+  /// Decides whether the wait is over before it parks; if not, reserves the timer that it needs.
+  wait_status prepare(cancel_policy policy) {
+    return deadline_ != no_deadline || self_.may_be_interrupted() ? prepare_slow(policy)
+                                                                  : wait_status::pending;
+  }
+
+  void arm(wait_reason reason) noexcept {
+    self_.waits_for.store(reason.kind, relaxed);
+    self_.resource.store(reason.resource, relaxed);
+    const std::uint32_t traits = (reason.kind->policy == cancel_policy::never ? wait_word::stubborn : 0) |
+                                 (reason.kind->owner_of != nullptr ? wait_word::lending : 0);
+    self_.word.store(wait_word::armed | traits | cover_of(self_) << wait_word::payload_shift, release);
+  }
+
+  /// Whether the waiter may park, now that it is enlisted. Rule 5.
+  bool commit(cancel_policy policy) noexcept {
+    fence_after_rmw();
+    return (timer_ == nullptr && !self_.may_be_interrupted()) || commit_slow(policy);
+  }
+
+  /// Returns to idle after the wait was won, and says by which case.
+  case_index disarm() noexcept {
+    const case_index winner = self_.word.load(acquire) >> wait_word::payload_shift;
+    if (timer_ != nullptr) end_wait_timer(*std::exchange(timer_, nullptr), winner == wait_word::timer_case);
+    self_.word.store(wait_word::idle, relaxed);
+    return winner;
+  }
+
+  /// Why a wait that no waker won is over, or `pending` if it should go on.
+  wait_status verdict(cancel_policy policy) noexcept;
+
+ private:
+  wait_status prepare_slow(cancel_policy policy);
+  bool commit_slow(cancel_policy policy) noexcept;
+
+  waiter& self_;
+  clock::time_point deadline_;
+  wait_timer* timer_ = nullptr;
+};
+
+/// One wait, from the first failed attempt to its end. Whenever a step returns `pending`, the waiter must
+/// suspend until it is resumed, and then call wake(). Fibers, threads and tasks differ only in how they
+/// suspend.
+class wait_steps : public wait_core {
+ public:
+  using wait_core::wait_core;
+
+  template <wait_operation Operation>
+  wait_status enlist(Operation& operation) {
+    for (;;) {
+      const wait_reason reason = operation.reason();
+      if (const wait_status over = prepare(reason.kind->policy); over != wait_status::pending) return over;
+      arm(reason);
+      if (operation.enlist(self(), 0) && commit(reason.kind->policy)) [[likely]]
+        return wait_status::pending;
+      if (!self().claim(wait_word::roused_case)) return wait_status::pending;  // Rule 4.
+      disarm();
+      operation.withdraw();
+      if (operation.attempt()) return wait_status::completed;
+    }
+  }
+
+  template <wait_operation Operation>
+  wait_status wake(Operation& operation) {
+    const case_index winner = disarm();
+    if (winner < wait_word::roused_case) [[likely]] {
+      if (operation.complete(winner)) [[likely]]
+        return wait_status::completed;
+    } else {
+      operation.withdraw();
+      const wait_status over = verdict(operation.reason().kind->policy);
+      if (over != wait_status::pending) return over;
+    }
+    return operation.attempt() ? wait_status::completed : enlist(operation);
+  }
+};
+
+/// The first step of every wait: `pending` if it has to go on to wait_steps::enlist().
+template <wait_operation Operation>
+inline wait_status begin_wait(const waiter& self, Operation& operation) {
+  if (operation.reason().kind->policy == cancel_policy::always && interrupted(self)) [[unlikely]] {
+    return wait_status::interrupted;
+  }
+  return operation.attempt() ? wait_status::completed : wait_status::pending;
+}
+
+/// Parks until `operation`, whose attempt has just failed, is over.
+template <wait_operation Operation>
+inline wait_status park_on(waiter& self, Operation& operation, clock::time_point deadline = no_deadline) {
+  wait_steps steps(self, deadline);
+  wait_status status = steps.enlist(operation);
+  while (status == wait_status::pending) {
+    suspend(self);
+    status = steps.wake(operation);
+  }
+  return status;
+}
+
+/// Waits for `operation`, and reports cancellation instead of throwing it. Never returns `pending`.
+template <wait_operation Operation>
+inline wait_status wait_for_status(Operation& operation, clock::time_point deadline = no_deadline) {
+  checkpoint();
+  waiter& self = current_waiter();
+  const wait_status status = begin_wait(self, operation);
+  return status == wait_status::pending ? park_on(self, operation, deadline) : status;
+}
+
+/// True if a wait that ended so took effect, false if it timed out. Throws `cancelled`.
+inline bool took_effect(wait_status status) {
+  if (status == wait_status::interrupted) [[unlikely]]
+    throw_cancelled();
+  return status == wait_status::completed;
+}
+
+/// Waits for `operation`. True if it took effect, false if the deadline came first. Throws `cancelled`.
+template <wait_operation Operation>
+inline bool wait(Operation& operation, clock::time_point deadline = no_deadline) {
+  return took_effect(wait_for_status(operation, deadline));
+}
+
+/// The operation that only a deadline or an interrupt ends.
+struct sleep_operation {
+  static constexpr wait_kind kind{.name = "sleep"};
+
+  static wait_reason reason() noexcept { return {&kind}; }
+  static bool attempt() noexcept { return false; }
+  static bool enlist(waiter& who, case_index) noexcept {
+    who.word.fetch_or(0, seq_cst);  // Rule 5.
+    return true;
+  }
+  static void withdraw() noexcept {}
+  static bool complete(case_index) noexcept { return false; }
+};
+
+}  // namespace twill::detail

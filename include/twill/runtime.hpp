@@ -1,0 +1,119 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <functional>
+#include <stop_token>
+#include <utility>
+
+#include <twill/fiber.hpp>
+#include <twill/io_backend.hpp>
+#include <twill/runtime_event.hpp>
+
+namespace twill {
+
+/// How to build a runtime. A bad value makes the constructor throw `std::invalid_argument`.
+struct runtime_options {
+  /// At most 1,024. 0: the usable CPUs, by affinity and cgroup quota.
+  unsigned workers = 0;
+  /// Stand-ins for stuck workers, at most 4,096. With 0, at most `workers` fibers run at once.
+  unsigned spare_threads = 64;
+  std::size_t stack_size = 256 << 10;
+  /// How long one fiber may hold a worker before the worker counts as stuck. From 100 us to 24 hours.
+  std::chrono::microseconds time_slice{10'000};
+  io_backend io = io_backend::automatic;
+  /// Gets each exception that leaves a detached fiber. By default it is printed and `std::terminate` called.
+  std::function<void(const fiber_info&, std::exception_ptr)> on_unhandled{};
+  /// The size of the one stack that each worker's `shared_stack` fibers run on.
+  std::size_t shared_stack_size = 1 << 20;
+  /// Binds each worker's thread to one of the usable CPUs, in turn.
+  bool bind_to_cpus = false;
+  /// How long `~runtime` waits while every fiber left is parked with no deadline, before it leaks them.
+  std::chrono::milliseconds shutdown_patience{3'000};
+};
+
+/// Counts since the runtime began, and sizes now. They are read one by one, not at one instant.
+struct runtime_stats {
+  unsigned workers = 0;
+  unsigned threads = 0;        ///< That can run fibers: workers, spares and `work_until` callers.
+  unsigned spare_threads = 0;  ///< Those among them that are spares.
+  unsigned idle_threads = 0;   ///< Asleep for lack of work.
+  unsigned stuck_threads = 0;  ///< Held by one fiber for over a time slice.
+  std::uint64_t fibers = 0;    ///< Spawned and not yet finished.
+  std::uint64_t spawned = 0;
+  std::uint64_t switches = 0;
+  std::uint64_t steals = 0;           ///< Fibers taken from another thread's queue.
+  std::uint64_t handoffs = 0;         ///< Times that a spare stood in for a stuck thread.
+  std::uint64_t missed_handoffs = 0;  ///< Times that one was needed and none was left.
+  std::uint64_t preemptions = 0;
+  std::size_t stack_bytes = 0;  ///< Address space mapped for stacks, in the whole process.
+};
+
+/// Runs fibers on a few threads. Any thread or fiber may call its members, all at once. In a forked child
+/// they throw `std::logic_error`.
+class runtime {
+ public:
+  /// Starts the workers. Throws `std::system_error` if the system refuses a thread or a descriptor.
+  explicit runtime(runtime_options options = {});
+  runtime(const runtime&) = delete;
+  runtime& operator=(const runtime&) = delete;
+
+  /// Cancels the fibers that are left, lets them unwind, and joins the threads. Must not be called from one
+  /// of those fibers.
+  ~runtime();
+
+  /// Runs `fn` as a fiber and waits; returns its result or rethrows.
+  template <class F>
+    requires detail::startable<F>
+  detail::spawn_result<F> run(F&& fn) {
+    return spawn(std::forward<F>(fn)).join();
+  }
+
+  /// As `twill::spawn`, on this runtime.
+  template <class F, class... Args>
+    requires detail::startable<F, Args...>
+  [[nodiscard]] fiber<detail::spawn_result<F, Args...>> spawn(F&& fn, Args&&... args) {
+    return detail::spawn_on(core_, nullptr, std::forward<F>(fn), std::forward<Args>(args)...);
+  }
+
+  template <class F, class... Args>
+    requires detail::startable<F, Args...>
+  [[nodiscard]] fiber<detail::spawn_result<F, Args...>> spawn(const fiber_options& options, F&& fn,
+                                                              Args&&... args) {
+    return detail::spawn_on(core_, &options, std::forward<F>(fn), std::forward<Args>(args)...);
+  }
+
+  /// The calling thread runs fibers too, beside the workers. Returns once a stop is requested or the runtime
+  /// shuts down, and no fiber is tied to the thread. Throws `std::logic_error` in a fiber or a coroutine.
+  void work_until(std::stop_token stop);
+
+  /// Changes the number of workers; 0 means the usable CPUs. A removed worker's thread ends with its last
+  /// pinned fiber. Throws `std::logic_error` if that removes a worker that a live fiber names.
+  void set_workers(unsigned count);
+
+  /// The back end in use: never `automatic`.
+  io_backend io() const;
+
+  runtime_stats stats() const;
+
+  /// Calls `fn` for every event, on the thread where it happens, until the subscription ends. `fn` may run
+  /// on several threads at once and with the runtime's locks held: it must not throw, and of twill it may
+  /// only end subscriptions.
+  [[nodiscard]] subscription observe(std::function<void(const runtime_event&)> fn);
+
+  /// As above, for a callable that cannot be copied.
+  template <std::invocable<const runtime_event&> F>
+    requires(!std::copy_constructible<F>)
+  [[nodiscard]] subscription observe(F fn) {
+    return observe(
+        [shared = std::make_shared<F>(std::move(fn))](const runtime_event& event) { (*shared)(event); });
+  }
+
+ private:
+  friend struct detail::runtime_access;
+  detail::runtime_core* core_;
+};
+
+}  // namespace twill

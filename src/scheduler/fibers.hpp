@@ -1,0 +1,108 @@
+// A fiber's record, as the scheduler's own files use it.
+#pragma once
+
+#include <atomic>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include <twill/detail/context/overflow.hpp>
+#include <twill/fiber_info.hpp>
+
+#include "scheduler/runtime_core.hpp"
+
+namespace twill::detail {
+
+struct local_value {
+  std::uint64_t key;
+  void* value;
+  void (*destroy)(void*) noexcept;
+};
+
+/// What most fibers do without. The name never changes; the rest is the fiber's own.
+struct fiber_extras {
+  std::string name;
+  std::size_t stack_size = 0;
+  std::vector<local_value> locals;  ///< In the order that they were made.
+  std::shared_ptr<const unhandled_handler> on_unhandled;
+};
+
+fiber_extras& extras_of(fiber_record& fiber);
+std::string_view name_of(const fiber_record& fiber) noexcept;
+fiber_state state_of(const fiber_record& fiber) noexcept;
+
+/// All but what it waits for.
+fiber_info basic_info(const fiber_record& fiber);
+
+/// Such as `fiber 17 "parser"`, with control characters escaped.
+std::string label_of(const fiber_record& fiber);
+
+/// For the report of a stack overflow.
+void describe_running_fiber(message_buffer& message) noexcept;
+
+/// Reserves `count` ids, and returns the first.
+std::uint64_t draw_ids(std::uint64_t count) noexcept;
+
+/// Ids below this were drawn by a parent process, before a fork.
+extern constinit std::uint64_t first_id_of_process;
+inline bool is_inherited(const fiber_record& fiber) noexcept { return fiber.id < first_id_of_process; }
+
+/// Takes a record from the pool and readies all that fibers and plain threads have in common.
+inline fiber_record& new_record(waiter_kind kind, std::uint64_t id) {
+  fiber_record& record = *static_cast<fiber_record*>(allocate_record());
+  // A free record has no joiners, error, extras, scopes or loans, and is idle and in no queue.
+  std::atomic_ref(record.id).store(id, relaxed);
+  record.kind = kind;
+  record.cancel.store(cancel_state::none, relaxed);
+  record.priority.store(default_level, relaxed);
+  record.own_priority.store(default_level, relaxed);
+  record.shields = 0;
+  record.ties.store(0, relaxed);
+  record.outcome = fiber_outcome::none;
+  return record;
+}
+
+/// Calls `visit` with the lock held for each unfinished fiber of `runtime`, or of the process if that is
+/// null.
+template <class Visit>
+void for_each_fiber(const runtime_core* runtime, Visit visit) {
+  for_each_record([&](void* slot) {
+    fiber_record& fiber = *static_cast<fiber_record*>(slot);
+    if (fiber.life.load(acquire) != fiber_life::live) return;
+    // A fork may have caught an inherited one locked.
+    if (std::atomic_ref(fiber.id).load(relaxed) < first_id_of_process) return;
+    const held guard(fiber.lock);
+    if (fiber.life.load(acquire) != fiber_life::live || fiber.kind == waiter_kind::thread) return;
+    if (runtime == nullptr || fiber.runtime == runtime) visit(fiber);
+  });
+}
+
+/// The end of the running fiber, short of leaving its stack: destroys what it owns, publishes its outcome and
+/// wakes its joiners. The record may be gone afterwards.
+void finish_fiber(fiber_record& fiber) noexcept;
+
+/// Hands a detached fiber's exception to `on_unhandled`, or destroys its result.
+void dispose_outcome(fiber_record& fiber) noexcept;
+
+/// Destroys the caller's fiber_local values.
+void destroy_locals(fiber_record& self) noexcept;
+
+/// Prints what ended `who`.
+void print_exception(std::string_view who, const std::exception_ptr& error) noexcept;
+
+/// Throws std::invalid_argument, naming `field`.
+priority_level checked_priority(int priority, const char* field);
+void set_own_priority(fiber_record& fiber, int priority);
+
+/// Recomputes the priority from the fiber's own, its loans and its joiners, and acts on a change. Needs its
+/// lock.
+void refresh_priority(fiber_record& fiber) noexcept;
+
+/// Makes `self` stand for the calling plain thread.
+void become_thread(fiber_record& self) noexcept;
+
+/// Blocks the calling plain thread until resume() or its deadline.
+void block_thread(fiber_record& self) noexcept;
+void release_thread(fiber_record& thread) noexcept;
+
+}  // namespace twill::detail

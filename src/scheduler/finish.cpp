@@ -1,0 +1,127 @@
+// A fiber's end, and the freeing of its record.
+#include <twill/cancellation.hpp>
+#include <twill/detail/base/error.hpp>
+
+#include "scheduler/fibers.hpp"
+#include "scheduler/placement.hpp"
+
+namespace twill::detail {
+namespace {
+
+void report_unhandled(fiber_record& fiber) {
+  const fiber_extras* const extras = fiber.extras.load(relaxed);
+  // After its end a fiber's runtime may be gone.
+  const unhandled_handler* const handler = fiber.life.load(relaxed) == fiber_life::live
+                                               ? fiber.runtime->on_unhandled.get()
+                                               : (extras != nullptr ? extras->on_unhandled.get() : nullptr);
+  if (handler == nullptr) {
+    print_exception("detached " + label_of(fiber), fiber.error);
+    std::terminate();
+  }
+  const shield from_cancellation;
+  (*handler)(basic_info(fiber), fiber.error);
+}
+
+[[gnu::noinline]] void wind_down(fiber_record& fiber) {
+  if (fiber.outcome == fiber_outcome::error && fiber.runtime->on_unhandled) {
+    extras_of(fiber).on_unhandled = fiber.runtime->on_unhandled;
+  }
+  destroy_locals(fiber);
+}
+
+[[gnu::noinline]] void leave_thread(worker& self, fiber_record& fiber) {
+  if (self.shared_occupant == &fiber) self.shared_occupant = nullptr;
+  if (fiber.pinned) {
+    self.runtime.workers.unpin(fiber);
+  } else {
+    --self.passing_ties;
+  }
+}
+
+}  // namespace
+
+void dispose_outcome(fiber_record& fiber) noexcept {
+  if (fiber.outcome == fiber_outcome::error) {
+    report_unhandled(fiber);
+    fiber.error = nullptr;
+  } else if (fiber.outcome == fiber_outcome::value && fiber.body->drop_result != nullptr) {
+    fiber.body->drop_result(fiber);
+  }
+  fiber.outcome = fiber_outcome::none;
+}
+
+void finish_fiber(fiber_record& fiber) noexcept {
+  // All that runs the user's code comes first, since it may wait and come back on another thread.
+  bool detached = fiber.detached.load(relaxed);
+  bool reported = false;
+  for (;;) {
+    if (detached) dispose_outcome(fiber);
+    if (fiber.extras.load(relaxed) != nullptr || fiber.outcome == fiber_outcome::error) wind_down(fiber);
+    if (!std::exchange(reported, true)) fiber.runtime->report(event_kind::finish, fiber);
+    fiber.lock.lock();
+    if (detached || !fiber.detached.load(relaxed)) break;
+    fiber.lock.unlock();
+    detached = true;
+  }
+
+  thread_state& thread = this_thread();
+  worker& self = *thread.host;
+  if (is_tied(fiber)) [[unlikely]]
+    leave_thread(self, fiber);
+  bump(self.finished);
+  fiber.loans = nullptr;
+  fiber.scopes = nullptr;
+  wake_list others;
+  const wait_node* const first = fiber.joiners.claim_one();
+  waiter* const joiner = first != nullptr ? first->who : nullptr;
+  if (!fiber.joiners.empty()) [[unlikely]]
+    fiber.joiners.claim_all(others);
+  thread.current = nullptr;
+  // Once this is seen, the handle may free the record. Only the lock may be touched after it.
+  fiber.life.store(detached ? fiber_life::unused : fiber_life::finished, release);
+  fiber.lock.unlock();
+
+  if (detached) release_fiber(fiber);
+  if (joiner == nullptr) return;
+  if (joiner->kind == waiter_kind::thread) return resume(*joiner);
+  make_ready(record_of(*joiner), queue_place::next, event_kind::wake, announce_work::no);
+}
+
+void release_fiber(fiber_record& fiber) noexcept {
+  const fiber_body& body = *fiber.body;
+  if (fiber.outcome != fiber_outcome::value) {
+    fiber.error = nullptr;
+  } else if (body.drop_result != nullptr) {
+    body.drop_result(fiber);
+  }
+  if (!fiber_record::fits_inline(body.frame_size, body.frame_alignment) && fiber.outside_frame != nullptr) {
+    free_aligned(fiber.outside_frame, body.frame_size, body.frame_alignment);
+  }
+  if (fiber_extras* const extras = fiber.extras.load(relaxed)) {
+    fiber.extras.store(nullptr, relaxed);
+    delete extras;
+  }
+  fiber.life.store(fiber_life::unused, relaxed);
+  free_record(&fiber);
+}
+
+void release_and_throw(fiber_record& fiber) {
+  const std::exception_ptr error = std::exchange(fiber.error, nullptr);
+  release_fiber(fiber);
+  if (error) std::rethrow_exception(error);
+  throw fiber_cancelled();
+}
+
+void print_exception(std::string_view who, const std::exception_ptr& error) noexcept {
+  std::string text = std::string(who) + " ended with an exception";
+  try {
+    std::rethrow_exception(error);
+  } catch (const std::exception& known) {
+    text += std::string(": ") + known.what();
+  } catch (...) {
+    text += " that is no std::exception";
+  }
+  print_error(text);
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,56 @@
+#pragma once
+
+#include <pthread.h>
+
+#include <optional>
+
+#include "scheduler/worker.hpp"
+
+namespace twill::detail {
+
+// The thread that notices stuck workers, and gives idle memory back. It ticks only while a worker is awake.
+//
+// It stores `resting` and then reads each worker's `sleep`; a worker stores `sleep` and then reads `state_`.
+// All four are seq_cst, so the monitor never rests while a fiber runs.
+class monitor {
+ public:
+  explicit monitor(runtime_core& owner) noexcept : runtime_(owner) {}
+
+  /// Throws std::system_error.
+  void start();
+  void stop() noexcept;
+
+  void notice_activity() noexcept {
+    if (state_.load(seq_cst) == resting) rouse();
+  }
+
+  /// Glances.
+  bool any_stalled() const noexcept { return any_stalled_.load(relaxed); }
+  unsigned stuck() const noexcept { return stuck_.load(relaxed); }
+  std::uint64_t handoffs() const noexcept { return handoffs_.load(relaxed); }
+  std::uint64_t missed_handoffs() const noexcept { return missed_handoffs_.load(relaxed); }
+
+ private:
+  static constexpr std::uint32_t ticking = 0, resting = 1, stopped = 2;
+
+  void run() noexcept;
+  void rouse() noexcept;
+  void rest() noexcept;
+  bool all_asleep() const noexcept;
+  bool tick(clock::time_point now) noexcept;
+  bool examine(worker& one, clock::time_point now) noexcept;
+  bool work_is_waiting(clock::time_point now) const noexcept;
+  void relieve(unsigned missing) noexcept;
+  void dismiss_spares(unsigned surplus) noexcept;
+  clock::duration tick_length() const noexcept;
+
+  runtime_core& runtime_;
+  atomic<std::uint32_t> state_{ticking};
+  atomic<bool> any_stalled_{false};
+  atomic<unsigned> stuck_{0};
+  atomic<std::uint64_t> handoffs_{0};
+  atomic<std::uint64_t> missed_handoffs_{0};
+  std::optional<pthread_t> thread_;
+};
+
+}  // namespace twill::detail

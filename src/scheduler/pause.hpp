@@ -1,0 +1,33 @@
+#pragma once
+
+#include <vector>
+
+#include "scheduler/runtime_core.hpp"
+
+namespace twill::detail {
+
+/// While it lives, no worker of the runtime switches, so fibers that are parked stay parked, with their
+/// stacks and what they wait on. Running fibers go on, and may wake them. The caller must not wait for a
+/// fiber's lock meanwhile: a change of priority holds one while it waits for a gate.
+class runtime_pause {
+ public:
+  explicit runtime_pause(runtime_core& runtime) noexcept;
+  runtime_pause(const runtime_pause&) = delete;
+  runtime_pause& operator=(const runtime_pause&) = delete;
+  ~runtime_pause();
+
+ private:
+  runtime_core& runtime_;
+};
+
+/// A record, and the fiber that it held when it was seen.
+struct fiber_identity {
+  fiber_record* record;
+  std::uint64_t id;
+};
+
+/// The cycles among `candidates` of fibers that wait for one another's locks and ends. Their runtime must be
+/// paused.
+std::vector<std::vector<fiber_record*>> find_wait_cycles(const std::vector<fiber_identity>& candidates);
+
+}  // namespace twill::detail

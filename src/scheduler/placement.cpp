@@ -1,0 +1,70 @@
+#include "scheduler/placement.hpp"
+
+#include "scheduler/fibers.hpp"
+
+namespace twill::detail {
+
+void admit(worker& self, fiber_record& fiber, queue_place place) noexcept {
+  {
+    const held guard(self.gate);
+    if (try_admit(self, fiber, place)) return;
+  }
+  self.runtime.ranked.push(fiber);
+}
+
+void admit_all(worker& self, fiber_list& fibers) noexcept {
+  fiber_list ranked;
+  {
+    const held guard(self.gate);
+    while (fiber_record* const fiber = fibers.pop_front()) {
+      // One that is still on another CPU owns its `started` bit, and has certainly started.
+      const bool started = fiber->on_cpu.load(acquire) || fiber->started;
+      if (!try_admit(self, *fiber, started ? queue_place::woken : queue_place::turns))
+        ranked.push_back(*fiber);
+    }
+  }
+  while (fiber_record* const fiber = ranked.pop_front()) self.runtime.ranked.push(*fiber);
+}
+
+void post(fiber_record& fiber) noexcept {
+  runtime_core& runtime = *fiber.runtime;
+  worker* const home = is_tied(fiber) ? fiber.home.load(relaxed) : nullptr;
+  const critical_section section;
+  runtime.callers.fetch_add(1, relaxed);
+  if (fiber.priority.load(seq_cst) != default_level) {
+    runtime.ranked.push(fiber);
+  } else {
+    (home != nullptr ? home->tied_inbox : runtime.shared_inbox).push_back(fiber);
+  }
+  home != nullptr ? runtime.idle.wake(*home) : runtime.idle.notify_shared();
+  runtime.callers.fetch_sub(1, release);
+}
+
+void enqueue(fiber_record& fiber, queue_place place) noexcept {
+  worker* const here = this_thread().host;
+  const bool tied = is_tied(fiber);
+  if (here == nullptr || &here->runtime != fiber.runtime || (tied && fiber.home.load(relaxed) != here)) {
+    return post(fiber);
+  }
+  admit(*here, fiber, place);
+  if (!tied) here->runtime.idle.notify_local();
+}
+
+void make_ready_slow(fiber_record& fiber, queue_place place, event_kind event) noexcept {
+  if (is_inherited(fiber)) return;  // Its workers are in the parent process.
+  fiber.runtime->report(event, fiber);
+  enqueue(fiber, place);
+}
+
+void resume(waiter& claimed) noexcept {
+  fiber_record& fiber = record_of(claimed);
+  if (claimed.kind == waiter_kind::thread) [[unlikely]]
+    return release_thread(fiber);
+  // A worker's own loop wakes many at once, from timers or the poller, and announces them together.
+  if (this_thread().current == nullptr) [[unlikely]] {
+    return make_ready(fiber, queue_place::woken, event_kind::wake, announce_work::no);
+  }
+  make_ready(fiber, queue_place::next, event_kind::wake, announce_work::yes);
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,103 @@
+// Changing a priority, by hand or by a loan.
+#include <algorithm>
+
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/scheduler/loan.hpp>
+
+#include "scheduler/fibers.hpp"
+#include "scheduler/placement.hpp"
+
+namespace twill::detail {
+namespace {
+
+bool take_from_local_queue(fiber_record& fiber) {
+  const queue_place place = fiber.place.load(acquire);
+  if (place == queue_place::none || place == queue_place::ranked) return false;
+  worker& home = *fiber.home.load(relaxed);
+  const bool own = &home == this_thread().host;
+  own ? home.gate.lock() : home.gate.begin_visit();
+  const bool found = home.holds(fiber);
+  if (found) home.queue.erase(fiber);
+  own ? home.gate.unlock() : home.gate.end_visit();
+  return found;
+}
+
+// The fiber's lock keeps it from finishing, and so its runtime alive.
+void requeue(fiber_record& fiber) {
+  runtime_core& runtime = *fiber.runtime;
+  // After this, whoever queued it by its old priority has finished doing so. See try_admit().
+  heavy_barrier();
+  for (const worker& one : runtime.workers) one.gate.wait_for_owner();
+  if (take_from_local_queue(fiber)) return post(fiber);
+  runtime.ranked.relevel(fiber);
+}
+
+}  // namespace
+
+priority_level checked_priority(int priority, const char* field) {
+  if (priority < 0 || priority > background) {
+    throw_invalid_argument(std::string(field) + " is " + std::to_string(priority) +
+                           ", but must be from 0 to 99, or twill::background");
+  }
+  return static_cast<priority_level>(priority);
+}
+
+void set_own_priority(fiber_record& fiber, int priority) {
+  const priority_level level = checked_priority(priority, "the priority given to set_priority");
+  const held guard(fiber.lock);
+  fiber.own_priority.store(level, relaxed);
+  refresh_priority(fiber);
+}
+
+void refresh_priority(fiber_record& fiber) noexcept {
+  if (fiber.life.load(relaxed) != fiber_life::live) return;
+  priority_level level = loan::best(fiber, fiber.own_priority.load(relaxed));
+  for (const wait_node& joiner : fiber.joiners.nodes())
+    level = std::min(level, joiner.who->priority.load(relaxed));
+  const priority_level before = fiber.priority.load(relaxed);
+  if (level == before) return;
+  fiber.priority.store(level, seq_cst);
+
+  const bool scheduled = fiber.kind != waiter_kind::thread && !is_inherited(fiber);
+  if (scheduled) fiber.runtime->report(event_kind::priority_change, fiber, before, level);
+  // Rule 5. Whoever claims a wait that is armed now will see the new priority.
+  std::uint32_t seen = fiber.word.load(seq_cst);
+  if ((seen & wait_word::armed) != 0) {
+    if ((seen & wait_word::lending) != 0 && fiber.claim_if_still(seen, wait_word::roused_case)) resume(fiber);
+  } else if (scheduled && &fiber != this_thread().current) {
+    requeue(fiber);
+  }
+}
+
+priority_level loan::best(const waiter& borrower, priority_level level) noexcept {
+  for (const loan* one = borrower.loans; one != nullptr; one = one->next_)
+    level = std::min(level, one->level_);
+  return level;
+}
+
+void loan::lend(waiter& borrower, priority_level level) noexcept {
+  if (borrower_ != &borrower) end();
+  if (borrower_ != nullptr && level == level_) return;
+  fiber_record& fiber = record_of(borrower);
+  const held guard(fiber.lock);
+  if (fiber.life.load(acquire) != fiber_life::live) return;
+  if (borrower_ == nullptr || borrower_id_ != fiber.id) {
+    borrower_ = &borrower;
+    borrower_id_ = fiber.id;
+    next_ = std::exchange(fiber.loans, this);
+  }
+  level_ = level;
+  refresh_priority(fiber);
+}
+
+void loan::take_back() noexcept {
+  fiber_record& fiber = record_of(*std::exchange(borrower_, nullptr));
+  const held guard(fiber.lock);
+  if (fiber.life.load(acquire) != fiber_life::live || fiber.id != borrower_id_) return;
+  loan** link = &fiber.loans;
+  while (*link != this) link = &(*link)->next_;
+  *link = next_;
+  refresh_priority(fiber);
+}
+
+}  // namespace twill::detail

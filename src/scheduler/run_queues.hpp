@@ -1,0 +1,129 @@
+// The three shapes of queue that hold ready fibers. All are intrusive, so none is ever full.
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+
+#include <twill/detail/scheduler/fiber_record.hpp>
+
+namespace twill::detail {
+
+using fiber_list = intrusive_list<fiber_record>;
+
+/// Adds to a counter that one thread at a time writes, and others only glance at.
+template <class T>
+void bump(atomic<T>& counter, std::type_identity_t<T> by = 1) noexcept {
+  counter.store(counter.load(relaxed) + by, release);
+}
+
+inline bool is_tied(const fiber_record& fiber) noexcept { return fiber.ties.load(relaxed) != 0; }
+
+/// A first-in, first-out queue of one worker's, guarded by its gate. Tied fibers have a list of their own, so
+/// that a thief need not step over them; tickets keep the two lists in one order.
+class lane {
+ public:
+  fiber_record* front() const noexcept {
+    fiber_record* const movable = movable_.front();
+    fiber_record* const tied = tied_.front();
+    if (tied == nullptr) [[likely]]
+      return movable;
+    if (movable == nullptr) return tied;
+    const auto lead = static_cast<std::int32_t>(tied->ticket.load(relaxed) - movable->ticket.load(relaxed));
+    return lead < 0 ? tied : movable;
+  }
+
+  fiber_record* front_movable() const noexcept { return movable_.front(); }
+  bool empty() const noexcept { return movable_.empty() && tied_.empty(); }
+
+  void push_back(fiber_record& fiber) noexcept {
+    fiber.ticket.store(++tickets_, relaxed);
+    if (is_tied(fiber)) [[unlikely]]
+      return tied_.push_back(fiber);
+    movable_.push_back(fiber);
+    bump(size_);
+  }
+
+  void erase(fiber_record& fiber) noexcept {
+    if (is_tied(fiber)) [[unlikely]]
+      return tied_.erase(fiber);
+    if (&fiber == movable_.front()) {
+      movable_.pop_front();
+      bump(served_);
+    } else {
+      movable_.erase(fiber);
+    }
+    bump(size_, ~0U);
+  }
+
+  /// Any thread may glance at these two, which count only fibers that can be stolen.
+  std::uint32_t size() const noexcept { return size_.load(relaxed); }
+  std::uint32_t served() const noexcept { return served_.load(relaxed); }
+
+ private:
+  fiber_list movable_;
+  fiber_list tied_;
+  std::uint32_t tickets_ = 0;
+  atomic<std::uint32_t> size_{0};
+  atomic<std::uint32_t> served_{0};
+};
+
+/// A first-in, first-out queue for each priority. A fiber's ticket is the level that it is queued at.
+class ranked_queue {
+ public:
+  static constexpr unsigned no_level = background_level + 1;
+
+  /// Any thread may glance at this.
+  unsigned best_level() const noexcept { return best_.load(relaxed); }
+
+  void push_back(fiber_record& fiber, priority_level level) noexcept {
+    fiber.ticket.store(level, relaxed);
+    levels_[level].push_back(fiber);
+    occupied_[level / 64] |= std::uint64_t{1} << level % 64;
+    if (level < best_level()) best_.store(level, relaxed);
+  }
+
+  fiber_record& front() const noexcept { return *levels_[best_level()].front(); }
+
+  void erase(fiber_record& fiber) noexcept {
+    const std::uint32_t level = fiber.ticket.load(relaxed);
+    levels_[level].erase(fiber);
+    if (!levels_[level].empty()) return;
+    occupied_[level / 64] &= ~(std::uint64_t{1} << level % 64);
+    const int first =
+        occupied_[0] != 0 ? std::countr_zero(occupied_[0]) : 64 + std::countr_zero(occupied_[1]);
+    best_.store(first < 128 ? static_cast<unsigned>(first) : no_level, relaxed);
+  }
+
+ private:
+  atomic<unsigned> best_{no_level};
+  std::array<std::uint64_t, 2> occupied_{};
+  std::array<fiber_list, no_level> levels_{};
+};
+
+/// Where other threads leave fibers for a worker, or for any worker, to pick up.
+class inbox {
+ public:
+  bool empty() const noexcept { return !filled_.load(relaxed); }
+
+  void push_back(fiber_record& fiber) noexcept {
+    const held guard(lock_);
+    fibers_.push_back(fiber);
+    filled_.store(true, relaxed);
+  }
+
+  fiber_list take(unsigned most) noexcept {
+    fiber_list taken;
+    const held guard(lock_);
+    for (; most > 0 && !fibers_.empty(); --most) taken.push_back(*fibers_.pop_front());
+    filled_.store(!fibers_.empty(), relaxed);
+    return taken;
+  }
+
+ private:
+  spin_lock lock_;
+  atomic<bool> filled_{false};
+  fiber_list fibers_;
+};
+
+}  // namespace twill::detail

@@ -1,0 +1,108 @@
+#include <algorithm>
+
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/scheduler/offload_job.hpp>
+
+#include "scheduler/fibers.hpp"
+#include "scheduler/pause.hpp"
+
+namespace twill::detail {
+namespace {
+
+using namespace std::chrono_literals;
+
+// How often a shutdown that is not over looks for what holds it up.
+constexpr auto check_interval = 20ms;
+constexpr std::size_t most_leaks_listed = 20;
+
+void break_deadlocks(runtime_core& runtime) {
+  std::vector<fiber_identity> candidates;
+  for_each_fiber(&runtime, [&](fiber_record& fiber) {
+    if ((fiber.word.load(relaxed) & wait_word::lending) != 0) candidates.push_back({&fiber, fiber.id});
+  });
+  if (candidates.empty()) return;
+  const runtime_pause pause(runtime);
+  for (const auto& cycle : find_wait_cycles(candidates)) {
+    for (fiber_record* const fiber : cycle) {
+      if (break_lock_wait(*fiber)) break;
+    }
+  }
+}
+
+// Whether nothing that the runtime knows of will ever wake a fiber.
+bool is_still(runtime_core& runtime) {
+  for (const worker& one : runtime.workers) {
+    if (!one.attended.load(relaxed)) continue;
+    if (one.sleep.load(relaxed) == sleep_state::awake || one.timers.earliest() != no_deadline) return false;
+  }
+  bool still = true;
+  for_each_fiber(&runtime, [&](const fiber_record& fiber) {
+    still &=
+        state_of(fiber) == fiber_state::waiting && fiber.waits_for.load(relaxed) != &offload_operation::kind;
+  });
+  return still;
+}
+
+std::uint64_t switches_of(const runtime_core& runtime) {
+  std::uint64_t count = 0;
+  for (const worker& one : runtime.workers) count += one.switches.load(relaxed);
+  return count;
+}
+
+void report_leaks(runtime_core& runtime) {
+  std::string text = std::to_string(runtime.live_fibers()) +
+                     " fiber(s) could not unwind when their runtime was destroyed, and are leaked:";
+  std::size_t listed = 0;
+  for_each_fiber(&runtime, [&](const fiber_record& fiber) {
+    const wait_kind* const reason = fiber.waits_for.load(relaxed);
+    if (listed++ < most_leaks_listed && reason != nullptr)
+      text += "\n  " + label_of(fiber) + " in " + reason->name;
+  });
+  print_error(text);
+}
+
+// Returns false if it gave up.
+bool drain(runtime_core& runtime) {
+  std::uint64_t cancelled_up_to = 0;
+  std::uint64_t switches = 0;
+  clock::time_point still_since = clock::now();
+  clock::time_point next_check = still_since + check_interval;
+  for (;;) {
+    const std::uint32_t sleeps = runtime.sleeps_while_closing.load(acquire);
+    if (runtime.live_fibers() == 0) return true;
+    const clock::time_point now = clock::now();
+    // Fibers spawned from now on start cancelled, but a spawn may have just missed `closing`.
+    if (cancelled_up_to == 0 || (now >= next_check && runtime.spawned() != cancelled_up_to)) {
+      cancelled_up_to = runtime.spawned();
+      for_each_fiber(&runtime, [](fiber_record& fiber) { request_cancel_locked(fiber); });
+    }
+    if (now >= next_check) {
+      break_deadlocks(runtime);
+      const std::uint64_t before = std::exchange(switches, switches_of(runtime));
+      if (before != switches || !is_still(runtime)) {
+        still_since = now;
+      } else if (now - still_since >= clamp_duration(runtime.options.shutdown_patience)) {
+        return runtime.live_fibers() == 0;
+      }
+      next_check = clock::now() + check_interval;
+    }
+    futex_wait(runtime.sleeps_while_closing, sleeps, next_check);
+  }
+}
+
+}  // namespace
+
+bool shut_down(runtime_core& runtime) noexcept {
+  runtime.report({.kind = event_kind::shutdown});
+  runtime.closing.store(true, seq_cst);
+  // A worker that lies down after this sees `closing`; one that did before has counted its fibers' ends.
+  runtime.idle.synchronise();
+  const bool drained = drain(runtime);
+  if (!drained) report_leaks(runtime);
+  runtime.watch.stop();
+  runtime.workers.stop();
+  for (backoff wait; runtime.callers.load(acquire) != 0;) wait.pause();
+  return drained;
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,126 @@
+// From a call of spawn to a queued fiber.
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/scheduler/launch.hpp>
+
+#include "scheduler/fibers.hpp"
+#include "scheduler/placement.hpp"
+
+namespace twill::detail {
+namespace {
+
+constinit atomic<std::uint64_t> unused_id{1};
+
+// Workers draw ids in blocks, so that spawning shares no cache line.
+constexpr std::uint64_t id_block = 4096;
+
+std::uint64_t next_id(worker& self) {
+  const critical_section section;
+  if (self.next_id == self.ids_end) [[unlikely]] {
+    self.next_id = draw_ids(id_block);
+    self.ids_end = self.next_id + id_block;
+  }
+  return self.next_id++;
+}
+
+[[gnu::noinline]] runtime_core& runtime_for_thread(runtime_core* named) {
+  if (named == nullptr) return default_runtime();
+  named->check_process();
+  return *named;
+}
+
+void check_conflicts(const fiber_options& options, const fiber_body& body) {
+  if (options.shared_stack && options.stack_size != 0) {
+    throw_invalid_argument(
+        "fiber_options::stack_size conflicts with shared_stack; set runtime_options::shared_stack_size "
+        "instead");
+  }
+  if (!body.stackless) return;
+  if (options.stack_size != 0) throw_invalid_argument("fiber_options::stack_size means nothing for a task");
+  if (options.shared_stack) throw_invalid_argument("fiber_options::shared_stack means nothing for a task");
+}
+
+void apply(const fiber_options& options, fiber_record& fiber) {
+  check_conflicts(options, *fiber.body);
+  const priority_level level = checked_priority(options.priority, "fiber_options::priority");
+  fiber.priority.store(level, relaxed);
+  fiber.own_priority.store(level, relaxed);
+  if (!options.name.empty()) extras_of(fiber).name = options.name;
+  if (options.stack_size != 0) {
+    const std::size_t size = checked_stack_size(options.stack_size, "fiber_options::stack_size");
+    fiber.unusual = size != fiber.runtime->options.stack_size;
+    if (fiber.unusual) extras_of(fiber).stack_size = size;
+  }
+  if (options.shared_stack) {
+    fiber.kind = waiter_kind::shared_stack_fiber;
+    fiber.saved = {};
+  }
+  fiber.pinned = options.pinned || options.shared_stack || options.worker.has_value();
+  fiber.unusual = fiber.unusual || fiber.pinned;
+  if (options.worker) fiber.runtime->workers.pin_to_named(fiber, *options.worker);
+}
+
+[[gnu::noinline]] void prepare_slow(fiber_record& fiber, const fiber_options* options) {
+  const fiber_body& body = *fiber.body;
+  fiber.outside_frame = nullptr;
+  try {
+    if (!fiber_record::fits_inline(body.frame_size, body.frame_alignment)) {
+      fiber.outside_frame = allocate_aligned(body.frame_size, body.frame_alignment);
+    }
+    if (options != nullptr) apply(*options, fiber);
+  } catch (...) {
+    discard_fiber(fiber);
+    throw;
+  }
+}
+
+}  // namespace
+
+std::uint64_t draw_ids(std::uint64_t count) noexcept { return unused_id.fetch_add(count, relaxed); }
+
+[[gnu::noinline]] fiber_record& prepare_fiber(runtime_core* named, const fiber_options* options,
+                                              const fiber_body& body) {
+  worker* const here = this_thread().host;
+  runtime_core& runtime = named == nullptr && here != nullptr ? here->runtime : runtime_for_thread(named);
+  fiber_record& fiber = new_record(waiter_kind::fiber, here != nullptr ? next_id(*here) : draw_ids(1));
+  fiber.on_cpu.store(false, relaxed);
+  fiber.suspended_at = nullptr;
+  fiber.runtime = &runtime;
+  fiber.home.store(nullptr, relaxed);
+  fiber.started = fiber.unusual = fiber.pinned = fiber.names_worker = false;
+  fiber.body = &body;
+  fiber.spawn_site = __builtin_return_address(0);
+  if (options != nullptr || !fiber_record::fits_inline(body.frame_size, body.frame_alignment)) {
+    prepare_slow(fiber, options);
+  }
+  return fiber;
+}
+
+void discard_fiber(fiber_record& fiber) noexcept {
+  if (is_tied(fiber)) fiber.runtime->workers.unpin(fiber);
+  release_fiber(fiber);
+}
+
+void launch_fiber(fiber_record& fiber) noexcept {
+  runtime_core& runtime = *fiber.runtime;
+  if (runtime.closing.load(relaxed)) [[unlikely]]
+    fiber.cancel.store(cancel_state::requested, relaxed);
+  // Live before it is counted, so that a shutdown which has read the count finds the fiber.
+  fiber.life.store(fiber_life::live, release);
+  worker* const here = this_thread().host;
+  if (here != nullptr && &here->runtime == &runtime) [[likely]] {
+    const critical_section section;
+    bump(here->spawned);
+  } else {
+    runtime.spawned_outside.fetch_add(1, release);
+  }
+  make_ready(fiber, queue_place::turns, event_kind::spawn, announce_work::yes);
+}
+
+std::exception_ptr take_start_failure() noexcept {
+  fiber_record* const self = current_fiber();
+  if (self == nullptr || self->outcome != fiber_outcome::error) return nullptr;
+  self->outcome = fiber_outcome::cancelled;
+  return std::exchange(self->error, nullptr);
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,97 @@
+// What a fiber does to itself.
+#include <twill/this_fiber.hpp>
+
+#include <sched.h>
+
+#include <limits>
+
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/scheduler/tie.hpp>
+#include <twill/detail/wait/wait.hpp>
+
+#include "scheduler/fibers.hpp"
+#include "scheduler/switching.hpp"
+
+namespace twill::detail {
+namespace {
+
+// Calls that may wait, between two looks at the clock.
+constexpr int full_budget = 128;
+
+// A fiber whose calls never wait takes turns this many times in a time slice.
+constexpr int turns_per_slice = 8;
+
+}  // namespace
+
+void spend_budget() noexcept {
+  thread_state& thread = this_thread();
+  fiber_record* const self = current_fiber();
+  thread.budget = self != nullptr ? full_budget : std::numeric_limits<int>::max();
+  if (self == nullptr || thread.critical != 0) return;
+  worker& here = *thread.host;
+  const clock::time_point now = clock::now();
+  const std::uint64_t switches = here.switches.load(relaxed);
+  if (std::exchange(here.budget_switches, switches) != switches) here.budget_since = now;
+  const bool outranked = here.runtime.ranked.best_level_for(here) < self->priority.load(relaxed);
+  if (!outranked && now - here.budget_since < here.runtime.options.time_slice / turns_per_slice) return;
+  here.picks_left.store(0, relaxed);
+  yield_fiber(*self);
+}
+
+void sleep_to(clock::time_point deadline) {
+  if (deadline <= clock::now()) return this_fiber::yield();
+  sleep_operation operation;
+  took_effect(park_on(current_waiter(), operation, deadline));
+}
+
+void tie_to_thread(fiber_record& self) noexcept {
+  const critical_section section;
+  const std::uint16_t ties = self.ties.load(relaxed);
+  if (ties == std::numeric_limits<std::uint16_t>::max()) fatal("a fiber holds over 65,535 thread locks");
+  if (ties == 0) ++this_thread().host->passing_ties;
+  self.ties.store(static_cast<std::uint16_t>(ties + 1), relaxed);
+}
+
+void untie_from_thread(fiber_record& self) noexcept {
+  const critical_section section;
+  const auto ties = static_cast<std::uint16_t>(self.ties.load(relaxed) - 1);
+  worker* const here = this_thread().host;  // Null if the fiber has forked meanwhile.
+  if (ties == 0 && here != nullptr) --here->passing_ties;
+  self.ties.store(ties, relaxed);
+}
+
+}  // namespace twill::detail
+
+namespace twill::this_fiber {
+
+using namespace detail;
+
+void yield() {
+  waiter& self = current_waiter();
+  if (self.kind != waiter_kind::thread) [[likely]] {
+    yield_fiber(record_of(self));
+  } else {
+    sched_yield();
+  }
+  throw_if_interrupted(self);
+}
+
+fiber_id id() noexcept { return fiber_id{current_waiter().id}; }
+
+std::string name() { return std::string(name_of(record_of(current_waiter()))); }
+
+unsigned worker() {
+  if (current_fiber() == nullptr) throw_logic_error("this_fiber::worker() was called outside a fiber");
+  return this_thread().host->index.load(relaxed);
+}
+
+int priority() noexcept { return current_waiter().own_priority.load(relaxed); }
+
+void set_priority(int priority) { set_own_priority(record_of(current_waiter()), priority); }
+
+bool cancel_requested() noexcept {
+  const waiter& self = current_waiter();
+  return self.cancel.load(acquire) != cancel_state::none || interrupted(self);
+}
+
+}  // namespace twill::this_fiber

@@ -1,0 +1,61 @@
+// How a plain thread takes part in the wait protocol: it has a record of its own, and blocks on a futex.
+#include "scheduler/fibers.hpp"
+
+namespace twill::detail {
+namespace {
+
+// The values of a thread's `ticket`. Releasing is release, and the thread's reads are acquire.
+constexpr std::uint32_t waiting = 0, sleeping = 1, released = 2;
+
+// A hand-over between running threads takes less than going to sleep would.
+constexpr int spins_before_sleep = 100;
+
+void end_thread_waiter() noexcept {
+  thread_state& thread = this_thread();
+  if (thread.current == nullptr || thread.current->kind != waiter_kind::thread) return;
+  fiber_record& self = record_of(*thread.current);
+  destroy_locals(self);
+  delete self.extras.exchange(nullptr, relaxed);
+  {
+    const held guard(self.lock);
+    self.loans = nullptr;
+    self.life.store(fiber_life::unused, relaxed);
+  }
+  thread.current = nullptr;
+  free_record(&self);
+}
+
+}  // namespace
+
+waiter& adopt_thread() noexcept {
+  prepare_thread();
+  fiber_record& self = new_record(waiter_kind::thread, draw_ids(1));
+  become_thread(self);
+  self.life.store(fiber_life::live, release);
+  this_thread().end_waiter = &end_thread_waiter;
+  return *(this_thread().current = &self);
+}
+
+void become_thread(fiber_record& self) noexcept {
+  self.kind = waiter_kind::thread;
+  self.ticket.store(waiting, relaxed);
+  self.thread_deadline = no_deadline;
+}
+
+void block_thread(fiber_record& self) noexcept {
+  for (int spins = 0; spins < spins_before_sleep && self.ticket.load(relaxed) != released; ++spins)
+    cpu_relax();
+  clock::time_point deadline = self.thread_deadline;
+  while (self.ticket.exchange(sleeping, acquire) != released) {
+    if (futex_wait(self.ticket, sleeping, deadline)) continue;
+    if (self.claim(wait_word::timer_case)) break;
+    deadline = no_deadline;  // Somebody else has won, and is about to release it.
+  }
+  self.ticket.store(waiting, relaxed);
+}
+
+void release_thread(fiber_record& thread) noexcept {
+  if (thread.ticket.exchange(released, release) == sleeping) futex_wake(thread.ticket);
+}
+
+}  // namespace twill::detail

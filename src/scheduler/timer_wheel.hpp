@@ -1,0 +1,58 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include <twill/clock.hpp>
+#include <twill/detail/base/list.hpp>
+
+namespace twill::detail {
+
+struct timer_node : list_link {
+  static constexpr std::uint16_t no_slot = 0xffff;
+
+  clock::time_point deadline;
+  std::uint16_t slot = no_slot;
+};
+
+/// A hierarchical timer wheel for any deadline: constant time to add and to remove, never early, and exact to
+/// the nanosecond. It takes no lock and reads no clock.
+///
+/// Time is counted in ticks of about 4 us, written as base-64 digits. A timer sits at the level of the
+/// highest digit in which its tick differs from the wheel's, in the slot that this digit names. So the lowest
+/// occupied slot of the lowest occupied level always holds the next timers.
+class timer_wheel {
+ public:
+  void add(timer_node& node) noexcept;
+
+  /// Does nothing if the node is in no slot.
+  void remove(timer_node& node) noexcept;
+
+  /// Moves each timer due at `now` to `due`, in the order of their ticks.
+  void take_due(clock::time_point now, intrusive_list<timer_node>& due) noexcept;
+
+  void take_all(intrusive_list<timer_node>& all) noexcept;
+
+  /// No timer is due before this. It may be a removed timer's deadline; an empty wheel gives no_deadline.
+  clock::time_point earliest() const noexcept;
+
+ private:
+  static constexpr unsigned tick_bits = 12, digit_bits = 6, digits = 1 << digit_bits, levels = 9;
+
+  struct slot {
+    intrusive_list<timer_node> nodes;
+    clock::time_point earliest;
+  };
+
+  static std::uint64_t tick_of(clock::time_point time) noexcept;
+  unsigned first_slot() const noexcept;
+  std::uint64_t start_of(unsigned index) const noexcept;
+  void mark_empty(unsigned index) noexcept;
+
+  std::uint64_t tick_ = 0;
+  unsigned occupied_levels_ = 0;
+  std::array<std::uint64_t, levels> occupied_slots_{};
+  std::array<slot, std::size_t{levels} * digits> slots_{};
+};
+
+}  // namespace twill::detail

@@ -1,0 +1,76 @@
+#include "scheduler/wait_timers.hpp"
+
+#include <twill/detail/wait/wait.hpp>
+
+#include "scheduler/worker.hpp"
+
+namespace twill::detail {
+
+struct wait_timer : timer_node {
+  waiter* who = nullptr;
+  atomic<wait_timers*> set{nullptr};  // Changes only with that set's lock held.
+};
+
+wait_timer* make_wait_timer(waiter& self, clock::time_point deadline) {
+  wait_timer* const timer = make_pooled<wait_timer>().release();
+  timer->deadline = deadline;
+  timer->who = &self;
+  return timer;
+}
+
+void start_wait_timer(wait_timer& timer) noexcept {
+  if (timer.who->kind == waiter_kind::thread) {
+    record_of(*timer.who).thread_deadline = timer.deadline;
+  } else {
+    this_thread().host->timers.add(timer);
+  }
+}
+
+void end_wait_timer(wait_timer& timer, bool fired) noexcept {
+  if (timer.who->kind == waiter_kind::thread) {
+    record_of(*timer.who).thread_deadline = no_deadline;
+  } else if (!fired) {
+    wait_timers::remove(timer);
+  }
+  pool_deleter<wait_timer>{}(&timer);
+}
+
+void wait_timers::add(wait_timer& timer) noexcept {
+  const held guard(lock_);
+  timer.set.store(this, relaxed);
+  wheel_.add(timer);
+  if (timer.deadline < earliest()) earliest_.store(timer.deadline, relaxed);
+}
+
+void wait_timers::remove(wait_timer& timer) noexcept {
+  while (wait_timers* const set = timer.set.load(relaxed)) {
+    const held guard(set->lock_);
+    if (timer.set.load(relaxed) != set) continue;
+    set->wheel_.remove(timer);
+    set->publish_earliest();
+    return;
+  }
+}
+
+void wait_timers::fire(clock::time_point now) noexcept {
+  wake_list woken;
+  const held guard(lock_);
+  intrusive_list<timer_node> due;
+  wheel_.take_due(now, due);
+  publish_earliest();
+  while (timer_node* const node = due.pop_front()) {
+    waiter& who = *static_cast<wait_timer*>(node)->who;
+    if (who.claim(wait_word::timer_case)) woken.add(who);
+  }
+}
+
+// Only this takes two sets' locks, and never two threads at once: the caller holds the crew's mutex.
+void wait_timers::move_all_to(wait_timers& heir) noexcept {
+  const held guard(lock_);
+  intrusive_list<timer_node> all;
+  wheel_.take_all(all);
+  publish_earliest();
+  while (timer_node* const node = all.pop_front()) heir.add(static_cast<wait_timer&>(*node));
+}
+
+}  // namespace twill::detail
