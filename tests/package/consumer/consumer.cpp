@@ -3,7 +3,14 @@
 #error "<twill/errno.hpp> was not included ahead of this file"
 #endif
 
+#include <chrono>
 #include <iostream>
 #include <twill/twill.hpp>
 
-int main() { std::cout << "twill " << TWILL_VERSION_STRING << " says 42\n"; }
+int main() {
+  auto answer = twill::spawn([] {
+    twill::this_fiber::sleep_for(std::chrono::milliseconds(1));
+    return 42;
+  });
+  std::cout << "twill " << TWILL_VERSION_STRING << " says " << answer.join() << '\n';
+}
