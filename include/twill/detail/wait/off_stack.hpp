@@ -52,9 +52,10 @@ template <class T>
 class off_stack {
  public:
   template <class... Args>
-  explicit off_stack(Args&&... args)
-      : object_(on_shared_stack() ? make_pooled<T>(std::forward<Args>(args)...).release()
-                                  : ::new(&in_place_) T(std::forward<Args>(args)...)) {}
+  explicit off_stack(Args&&... args) {
+    object_ = on_shared_stack() ? make_pooled<T>(std::forward<Args>(args)...).release()
+                                : ::new (&in_place_) T(std::forward<Args>(args)...);
+  }
   off_stack(const off_stack&) = delete;
   off_stack& operator=(const off_stack&) = delete;
   ~off_stack() {
