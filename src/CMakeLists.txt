@@ -32,6 +32,7 @@ add_subdirectory(wait)
 add_subdirectory(scheduler)
 
 # 6. sync
+add_subdirectory(sync)
 
 # 7. io
 add_subdirectory(io)

@@ -1,0 +1,213 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+#include <new>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include <twill/detail/sync/slot_queue.hpp>
+#include <twill/detail/wait/wait_queue.hpp>
+
+namespace twill {
+
+/// How a send that need not succeed ended. Unless it is `sent`, the caller still has its value.
+enum class send_status : std::uint8_t {
+  sent,
+  full,  ///< There was no room and no receiver, at once or by the deadline.
+  closed,
+};
+
+namespace detail {
+
+enum class handover : std::uint8_t {
+  none,  ///< The value's move threw.
+  done,
+  closed,
+};
+
+/// A parked send or receive.
+struct channel_node : wait_node {
+  void* value = nullptr;  // A sender's T, or a receiver's empty std::optional<T>.
+  handover result = handover::none;
+};
+
+struct sender_node : channel_node {
+  std::exception_ptr failure;  // What the move threw when a receiver made it.
+};
+
+// The part of a channel that does not depend on its values' type.
+//  1. `lock_` guards everything. `size_` and `flags_` are atomic only so that a glance may read them.
+//  2. A sender whose wait is still open is linked only while the buffer is full, and such a receiver only
+//  while
+//     it is empty. Whoever changes that hands a value over before unlocking, so nobody overtakes a waiter.
+//  3. An open sender and an open receiver are linked at once only if they are cases of one select.
+//  4. A glance can only make an attempt fail, and enlisting looks again under the lock. So it needs no order.
+//  5. A winner leaves the result in the node, and a waker is done with the channel once it has unlocked. So
+//     either may destroy the channel as soon as its own call returns.
+class channel_core {
+ public:
+  static constexpr std::size_t no_limit = SIZE_MAX;
+  static constexpr std::uint64_t largest_capacity = std::uint64_t{1} << 32;
+
+  /// Returns `capacity`, or throws std::invalid_argument.
+  static std::size_t checked_capacity(std::size_t capacity);
+
+  std::size_t capacity() const noexcept { return capacity_; }
+  std::size_t size() const noexcept { return size_.load(acquire); }
+  bool closed() const noexcept { return (flags_.load(acquire) & is_closed) != 0; }
+  void close() noexcept;
+
+  bool enlist_sender(channel_node& node, waiter& who, case_index index) noexcept;
+  bool enlist_receiver(channel_node& node, waiter& who, case_index index) noexcept;
+  void withdraw_sender(channel_node& node) noexcept { withdraw(senders_, node); }
+  void withdraw_receiver(channel_node& node) noexcept { withdraw(receivers_, node); }
+
+ protected:
+  static constexpr unsigned is_closed = 1;
+  static constexpr unsigned has_senders = 2;
+  static constexpr unsigned has_receivers = 4;
+
+  channel_core(std::size_t capacity, std::size_t value_size, std::size_t alignment) noexcept
+      : capacity_(capacity), slots_(value_size, alignment, capacity) {}
+
+  bool flagged(unsigned mask) const noexcept { return (flags_.load(relaxed) & mask) != 0; }
+
+  /// Claims the oldest waiter of `queue`, whose flag is `occupied`.
+  channel_node* claim(wait_queue& queue, unsigned occupied) noexcept {
+    wait_node* const node = queue.claim_one();
+    if (queue.empty()) flags_.store(flags_.load(relaxed) & ~occupied, relaxed);
+    return static_cast<channel_node*>(node);
+  }
+
+  /// Takes over the held lock. Its end unlocks, and then resumes `woken`.
+  struct locked_section {
+    ~locked_section() { lock.unlock(); }
+
+    spin_lock& lock;
+    wake_list woken{};
+  };
+
+  spin_lock lock_{};
+  atomic<unsigned> flags_{0};
+  atomic<std::size_t> size_{0};
+  const std::size_t capacity_;
+  slot_queue slots_;
+  wait_queue senders_;
+  wait_queue receivers_;
+
+ private:
+  void withdraw(wait_queue& queue, channel_node& node) noexcept;
+};
+
+/// What the handles of one channel share.
+template <class T>
+class alignas(cache_line) channel_state : public channel_core {
+ public:
+  explicit channel_state(std::size_t capacity) noexcept : channel_core(capacity, sizeof(T), alignof(T)) {}
+
+  ~channel_state() {
+    // The last user may have learnt by a glance of a call that has yet to unlock.
+    lock_.lock();
+    lock_.unlock();
+    if constexpr (!std::is_trivially_destructible_v<T>) {
+      while (size_.load(relaxed) != 0) drop(front());
+    }
+  }
+
+  /// Moves from `value` only if it returns `sent`.
+  [[gnu::always_inline]] send_status try_send(T& value) {
+    if (size_.load(relaxed) == capacity_ && !flagged(is_closed | has_receivers)) return send_status::full;
+    lock_.lock();
+    if (plain && !flagged(is_closed | has_receivers) && size_.load(relaxed) != capacity_ &&
+        slots_.back_at_hand()) {
+      push(value);
+      lock_.unlock();
+      return send_status::sent;
+    }
+    return send_and_unlock(value);
+  }
+
+  /// False if a receiver would have to wait. `into` must be empty, and stays so if the channel is drained.
+  [[gnu::always_inline]] bool try_recv(std::optional<T>& into) {
+    if (size_.load(relaxed) == 0 && !flagged(is_closed | has_senders)) return false;
+    lock_.lock();
+    if (plain && !flagged(has_senders) && size_.load(relaxed) != 0 && slots_.front_at_hand()) {
+      pop(into);
+      lock_.unlock();
+      return true;
+    }
+    return recv_and_unlock(into);
+  }
+
+ private:
+  static constexpr bool plain = std::is_nothrow_move_constructible_v<T>;
+
+  [[gnu::noinline]] send_status send_and_unlock(T& value) {
+    locked_section section{lock_};
+    if (flagged(is_closed)) return send_status::closed;
+    if (channel_node* const receiver = claim(receivers_, has_receivers)) {
+      section.woken.add(*receiver->who);  // If the move throws, it finds no result and waits again.
+      static_cast<std::optional<T>*>(receiver->value)->emplace(std::move(value));
+      receiver->result = handover::done;
+      return send_status::sent;
+    }
+    if (size_.load(relaxed) == capacity_) return send_status::full;
+    push(value);
+    return send_status::sent;
+  }
+
+  [[gnu::noinline]] bool recv_and_unlock(std::optional<T>& into) {
+    locked_section section{lock_};
+    if (size_.load(relaxed) == 0) return admit_sender(&into, section.woken) || flagged(is_closed);
+    pop(into);
+    admit_sender(nullptr, section.woken);
+    return true;
+  }
+
+  /// Moves the oldest parked sender's value to `into`, or with null to the buffer. A value that cannot be
+  /// moved is still its sender's, so the sender gets the exception and the next one its turn.
+  bool admit_sender(std::optional<T>* into, wake_list& woken) noexcept {
+    while (channel_node* const sender = claim(senders_, has_senders)) {
+      woken.add(*sender->who);
+      try {
+        T& value = *static_cast<T*>(sender->value);
+        if (into != nullptr) {
+          into->emplace(std::move(value));
+        } else {
+          push(value);
+        }
+        sender->result = handover::done;
+        return true;
+      } catch (...) {
+        static_cast<sender_node*>(sender)->failure = std::current_exception();
+      }
+    }
+    return false;
+  }
+
+  [[gnu::always_inline]] void push(T& value) {
+    ::new (slots_.back()) T(std::move(value));
+    slots_.pushed(sizeof(T));
+    size_.store(size_.load(relaxed) + 1, release);
+  }
+
+  [[gnu::always_inline]] void pop(std::optional<T>& into) {
+    T& oldest = front();
+    into.emplace(std::move(oldest));
+    drop(oldest);
+  }
+
+  T& front() noexcept { return *std::launder(static_cast<T*>(slots_.front())); }
+
+  void drop(T& oldest) noexcept {
+    oldest.~T();  // NOLINT(bugprone-use-after-move)
+    slots_.popped(sizeof(T));
+    size_.store(size_.load(relaxed) - 1, release);
+  }
+};
+
+}  // namespace detail
+}  // namespace twill

@@ -1,0 +1,182 @@
+#pragma once
+
+#include <cstddef>
+#include <exception>
+#include <utility>
+
+#include <twill/cancellation.hpp>
+#include <twill/detail/scheduler/launch.hpp>
+#include <twill/detail/wait/wait.hpp>
+
+namespace twill::detail {
+
+class scope_state;
+
+/// A child's membership of its scope. It lives in the child's frame, and ends when that is destroyed.
+class scope_member : public list_link {
+ public:
+  scope_member() = default;
+  scope_member(const scope_member&) = delete;
+  scope_member& operator=(const scope_member&) = delete;
+  ~scope_member();
+
+  /// Takes over a place that was won with admission_operation.
+  void occupy(scope_state& scope) noexcept { scope_ = &scope; }
+
+  /// The child's first step: from here on, cancelling the scope reaches it.
+  void begin() noexcept;
+
+  /// Reports the exception being handled.
+  void fail() noexcept;
+
+ private:
+  friend scope_state;
+
+  scope_state* scope_ = nullptr;
+  waiter* fiber_ = nullptr;
+};
+
+// Apart from scope_state because the listener may run as soon as its cancel_scope is constructed.
+struct scope_fields {
+  spin_lock lock{};
+  bool children_cancelled = false;
+  bool owner_interrupted = false;
+  std::size_t members = 0;
+  std::size_t free_places = 0;
+  intrusive_list<scope_member> running{};
+  wait_queue spawners{};
+  wait_queue joiner{};
+  std::exception_ptr failure{};
+};
+
+// The state of one with_scope. Only the owner constructs it, and not on a shared stack.
+//  1. `lock` guards the fields.
+//  2. `members` counts the children and the calls of spawn under way. The owner does not leave before it is
+//  zero,
+//     so the scope is alive for all of them, and a member touches nothing of it after counting itself out.
+//  3. Locks are taken downwards: the owner's, the scope's, a child's, that child's scopes'. So a failing
+//  child
+//     aborts the body with no lock held.
+//  4. A child unlinks itself from `running` before its record is freed, so whatever is linked can be
+//  cancelled.
+//  5. A spawner is parked only while no place is free: a place that is given up goes to the oldest.
+class scope_state : scope_fields, cancel_scope {
+ public:
+  /// A `limit` of 0 means none.
+  explicit scope_state(std::size_t limit);
+
+  runtime_core* runtime() const noexcept { return runtime_; }
+
+  void cancel_children() noexcept;
+
+  /// Cancels the children because the owner was interrupted, which conclude() then reports.
+  void interrupt_children() noexcept;
+
+  /// Keeps `error` if it is the first, and cancels the body and the children.
+  void fail(std::exception_ptr error) noexcept;
+
+  /// The blocking front of the end: waits for the children, then calls conclude().
+  void finish();
+
+  /// Throws the first failure, or `cancelled` if the owner was interrupted. There must be no members.
+  void conclude();
+
+  /// Wins a place for one child. From its first attempt it counts as a member; its end gives back all that
+  /// was not passed on.
+  class admission_operation : wait_node {
+   public:
+    explicit admission_operation(scope_state& scope) noexcept : scope_(scope) {}
+    admission_operation(const admission_operation&) = delete;
+    admission_operation& operator=(const admission_operation&) = delete;
+    ~admission_operation();
+
+    wait_reason reason() const noexcept { return {&kind, &scope_}; }
+    bool attempt() noexcept;
+    bool enlist(waiter& self, case_index as_case) noexcept;
+    void withdraw() noexcept;
+    bool complete(case_index) noexcept { return placed_ = true; }
+
+    /// The membership and the place now belong to a child.
+    void pass_on() noexcept { counted_ = false; }
+
+   private:
+    static constexpr wait_kind kind{.name = "scope spawn", .policy = cancel_policy::when_blocked};
+
+    scope_state& scope_;
+    bool counted_ = false;
+    bool placed_ = false;
+  };
+
+  /// Waits until there are no members. An interrupt cuts it short only until it is told to persist().
+  class end_operation : wait_node {
+   public:
+    explicit end_operation(scope_state& scope) noexcept : scope_(scope) {}
+    void persist() noexcept { kind_ = &stubborn; }
+
+    wait_reason reason() const noexcept { return {kind_, &scope_}; }
+    bool attempt() noexcept;
+    bool enlist(waiter& self, case_index as_case) noexcept;
+    void withdraw() noexcept;
+    static bool complete(case_index) noexcept { return true; }
+
+   private:
+    static constexpr wait_kind interruptible{.name = "scope end"};
+    static constexpr wait_kind stubborn{.name = "scope end", .policy = cancel_policy::never};
+
+    scope_state& scope_;
+    const wait_kind* kind_ = &interruptible;
+  };
+
+ private:
+  friend scope_member;
+
+  static void pass_interrupt_down(cancel_scope& interrupted) noexcept;
+  void cancel_children_locked() noexcept;
+  void leave(scope_member* linked, bool placed) noexcept;
+
+  runtime_core* const runtime_;
+  end_operation end_{*this};  // Here, so that waiting for the children cannot fail for lack of memory.
+};
+
+/// What a scope's child runs.
+template <class Call>
+class scope_child {
+ public:
+  template <class F, class... Args>
+  scope_child(scope_state& scope, F&& fn, Args&&... args)
+      : scope_(scope), call_{std::forward<F>(fn), decltype(Call::args)(std::forward<Args>(args)...)} {}
+
+  /// The one move, into the fiber's frame, after which nothing can stop the launch.
+  scope_child(scope_child&& other) noexcept(std::is_nothrow_move_constructible_v<Call>)
+      : scope_(other.scope_), call_(std::move(other.call_)) {
+    member_.occupy(scope_);
+  }
+
+  void operator()() && {
+    member_.begin();
+    try {
+      std::move(call_)();
+    } catch (const cancelled&) {  // No failure, and nobody joins a child to learn of it.
+    } catch (...) {
+      member_.fail();
+    }
+  }
+
+ private:
+  scope_state& scope_;
+  scope_member member_;  // Before `call_`, so that the scope also waits for its destructor.
+  Call call_;
+};
+
+/// Waits for a place and starts a child in it.
+template <class F, class... Args>
+[[gnu::always_inline]] inline void spawn_in(scope_state& scope, const fiber_options* options, F&& fn,
+                                            Args&&... args) {
+  using child = scope_child<bound_call<std::decay_t<F>, std::decay_t<Args>...>>;
+  const off_stack<scope_state::admission_operation> admission(scope);
+  wait(*admission);
+  start_fiber(scope.runtime(), options, true, child(scope, std::forward<F>(fn), std::forward<Args>(args)...));
+  admission->pass_on();
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,153 @@
+#pragma once
+
+#include <chrono>
+#include <concepts>
+#include <memory>
+#include <optional>
+#include <type_traits>
+#include <utility>
+
+#include <twill/clock.hpp>
+#include <twill/fiber_info.hpp>
+
+namespace twill {
+namespace detail {
+
+class timer_state;
+
+/// When a timer expires: `interval` after it starts, or else at `deadline`.
+struct timer_setting {
+  std::optional<clock::duration> interval{};
+  clock::time_point deadline{};
+};
+
+}  // namespace detail
+
+/// Calls a function later, once or again and again. The calls run in a fiber of the timer's own, on the
+/// runtime where the timer was made, so they may wait and never overlap. An exception that leaves one stops
+/// the timer and goes to `runtime_options::on_unhandled`.
+///
+/// Any fiber or thread, the callback included, may call the members at once, except those that change the
+/// handle: moves, `detach` and the destructor. Those that start the timer throw `std::logic_error` if the
+/// handle is empty or its runtime has shut down.
+class timer {
+ public:
+  /// Any callable that takes no argument, move-only ones included. Copies share it.
+  class callback {
+   public:
+    template <class F>
+      requires(!std::same_as<std::decay_t<F>, callback> && std::invocable<std::decay_t<F>&>)
+    callback(F&& fn)  // NOLINT(bugprone-forwarding-reference-overload): the constraint excludes copies.
+        : fn_(std::make_shared<std::decay_t<F>>(std::forward<F>(fn))),
+          call_([](void* erased) { (*static_cast<std::decay_t<F>*>(erased))(); }) {}
+
+    /// Moving copies too, so none is ever empty.
+    callback(const callback&) = default;
+    callback& operator=(const callback&) = default;
+
+    void operator()() const { call_(fn_.get()); }
+
+   private:
+    std::shared_ptr<void> fn_;
+    void (*call_)(void*);
+  };
+
+  /// An empty handle.
+  timer() = default;
+
+  /// A timer that is stopped until `reset` or `repeat` gives it a time.
+  explicit timer(callback fn);
+
+  /// Calls `fn` once, no sooner than `delay` from now.
+  template <class Rep, class Period>
+  [[nodiscard]] static timer after(std::chrono::duration<Rep, Period> delay, callback fn) {
+    timer made(fn);
+    made.reset(delay);
+    return made;
+  }
+
+  /// Calls `fn` once, no sooner than `deadline`.
+  template <class Clock, class Duration>
+  [[nodiscard]] static timer at(std::chrono::time_point<Clock, Duration> deadline, callback fn) {
+    timer made(fn);
+    made.reset(deadline);
+    return made;
+  }
+
+  /// Calls `fn` at every multiple of `period` from now. However many of those pass during one call, one call
+  /// makes up for them. Throws `std::invalid_argument` unless `period` is positive.
+  template <class Rep, class Period>
+  [[nodiscard]] static timer every(std::chrono::duration<Rep, Period> period, callback fn) {
+    timer made(fn);
+    made.repeat(period);
+    return made;
+  }
+
+  timer(timer&& other) noexcept = default;
+
+  /// First ends the timer that this handle held, as the destructor does.
+  timer& operator=(timer&& other) noexcept;
+
+  /// Stops the timer, and destroys the callback: at once, or when it returns if this is inside it.
+  ~timer();
+
+  /// No call begins after this. One that is running is cancelled and waited for, unless this is inside it.
+  /// Never throws `cancelled`. Does nothing if the timer is stopped or the handle empty.
+  void stop() noexcept;
+
+  /// Starts the timer afresh, whether or not it is running, to expire `interval` from now. For a timer that
+  /// repeats this is the new period. A call that is running goes on.
+  template <class Rep, class Period>
+  void reset(std::chrono::duration<Rep, Period> interval) {
+    set({.interval = detail::clamp_duration(interval)}, std::nullopt);
+  }
+
+  /// Starts it afresh, to expire once at `deadline`.
+  template <class Clock, class Duration>
+  void reset(std::chrono::time_point<Clock, Duration> deadline) {
+    set({.deadline = detail::to_deadline(deadline)}, false);
+  }
+
+  /// Starts it afresh, as `every` does.
+  template <class Rep, class Period>
+  void repeat(std::chrono::duration<Rep, Period> period) {
+    set({.interval = detail::clamp_duration(period)}, true);
+  }
+
+  /// Starts it afresh with the time that it was last given. Throws `std::logic_error` if it was given none.
+  void reset();
+
+  /// As `reset()`, but does nothing if the timer is running.
+  void start();
+
+  /// Replaces the function for the calls to come, and returns the old one.
+  callback set_callback(callback fn);
+
+  /// Empties the handle and lets the timer run on: until it has expired, or its runtime shuts down.
+  void detach() noexcept;
+
+  /// Whether a call is still to come.
+  bool running() const noexcept { return deadline().has_value(); }
+
+  /// Whether a call has begun since the timer was last started.
+  bool expired() const noexcept;
+
+  /// When the next call is due. Empty if none is to come.
+  std::optional<clock::time_point> deadline() const noexcept;
+
+  /// The delay or period that it was last given. Empty if that was a point in time.
+  std::optional<clock::duration> interval() const noexcept;
+
+  bool repeats() const noexcept;
+
+  /// The fiber that makes the calls, which also identifies the timer. 0 for an empty handle.
+  fiber_id id() const noexcept;
+
+ private:
+  void set(const detail::timer_setting& setting, std::optional<bool> repeats);
+  detail::timer_state& checked() const;
+
+  std::shared_ptr<detail::timer_state> state_;
+};
+
+}  // namespace twill

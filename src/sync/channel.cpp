@@ -1,0 +1,77 @@
+#include <twill/channel.hpp>
+
+#include <string>
+
+#include <twill/detail/base/error.hpp>
+
+namespace twill {
+
+channel_closed::channel_closed() : std::runtime_error("twill: the channel is closed") {}
+
+namespace detail {
+namespace {
+
+// Nodes that lost stay linked until their waiters run again. Counting those, or the caller's own other case,
+// would make it spin between an attempt that fails and an enlisting that refuses.
+bool has_partner(wait_queue& queue, const waiter& self) noexcept {
+  for (const wait_node& node : queue.nodes()) {
+    if (node.who != &self && (node.who->word.load(relaxed) & wait_word::armed) != 0) return true;
+  }
+  return false;
+}
+
+void wake_as_closed(wait_queue& queue, wake_list& woken) noexcept {
+  for (wait_node* node = queue.nodes().front(); node != nullptr;) {
+    wait_node& current = *std::exchange(node, intrusive_list<wait_node>::next(*node));
+    if (!queue.claim(current)) continue;
+    static_cast<channel_node&>(current).result = handover::closed;
+    woken.add(*current.who);
+  }
+}
+
+}  // namespace
+
+std::size_t channel_core::checked_capacity(std::size_t capacity) {
+  if (capacity > largest_capacity) {
+    throw_invalid_argument("a channel's capacity is at most " + std::to_string(largest_capacity) + ", not " +
+                           std::to_string(capacity) + ". For no limit, pass twill::unbounded.");
+  }
+  return capacity;
+}
+
+void channel_core::close() noexcept {
+  wake_list woken;
+  const held guard(lock_);
+  flags_.store(flags_.load(relaxed) | is_closed, release);
+  wake_as_closed(receivers_, woken);
+  wake_as_closed(senders_, woken);
+}
+
+bool channel_core::enlist_sender(channel_node& node, waiter& who, case_index index) noexcept {
+  const held guard(lock_);
+  if (flagged(is_closed) || size_.load(relaxed) != capacity_ || has_partner(receivers_, who)) return false;
+  senders_.push_back(node, who, index);
+  flags_.store(flags_.load(relaxed) | has_senders, relaxed);
+  return true;
+}
+
+bool channel_core::enlist_receiver(channel_node& node, waiter& who, case_index index) noexcept {
+  const held guard(lock_);
+  if (flagged(is_closed) || size_.load(relaxed) != 0 || has_partner(senders_, who)) return false;
+  receivers_.push_back(node, who, index);
+  flags_.store(flags_.load(relaxed) | has_receivers, relaxed);
+  return true;
+}
+
+void channel_core::withdraw(wait_queue& queue, channel_node& node) noexcept {
+  if (!node.linked) return;  // Needs no lock: only a winner unlinks somebody else's node, and this one lost.
+  const held guard(lock_);
+  queue.remove(node);
+  const unsigned occupied = &queue == &senders_ ? has_senders : has_receivers;
+  if (queue.empty()) flags_.store(flags_.load(relaxed) & ~occupied, release);
+}
+
+void throw_channel_closed() { throw channel_closed(); }
+
+}  // namespace detail
+}  // namespace twill

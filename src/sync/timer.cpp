@@ -1,0 +1,282 @@
+#include <twill/timer.hpp>
+
+#include <exception>
+
+#include <twill/channel.hpp>
+#include <twill/detail/base/error.hpp>
+#include <twill/fiber.hpp>
+
+namespace twill {
+namespace detail {
+namespace {
+
+clock::time_point saturating_add(clock::time_point from, clock::duration length) {
+  return from > no_deadline - length ? no_deadline : from + length;
+}
+
+}  // namespace
+
+// What a timer's handle shares with its fiber.
+//  1. `lock_` guards everything. It is taken before the fiber's own lock, in stop().
+//  2. The fiber lasts as long as the handle, so that starting the timer again can neither fail nor change its
+//     runtime. Stopping therefore aborts the call's cancel_scope, and does not cancel the fiber.
+//  3. The fiber looks again whenever its sleep ends, so only a change to an earlier time has to wake it.
+class timer_state {
+ public:
+  struct status {
+    std::optional<timer_setting> setting;
+    std::optional<clock::time_point> due;
+    bool repeats = false;
+    bool expired = false;
+  };
+
+  explicit timer_state(const timer::callback& fn) : callback_(fn) {}
+
+  status read() noexcept {
+    const held guard(lock_);
+    return status_;
+  }
+
+  /// Null keeps the last setting, or whether the timer repeats.
+  void start(const timer_setting* setting, std::optional<bool> repeats, bool only_if_stopped);
+  void stop() noexcept;
+
+  timer::callback replace(const timer::callback& fn) noexcept {
+    const held guard(lock_);
+    return *std::exchange(callback_, fn);
+  }
+
+  /// Lets the fiber end once no call is to come.
+  void abandon() noexcept;
+
+  /// Stops for good, and destroys the callback here instead of in the fiber.
+  void destroy() noexcept;
+
+  /// The fiber's work.
+  void serve();
+
+  void note_fiber_gone() noexcept {
+    const held guard(lock_);
+    fiber_gone_ = true;
+    status_.due.reset();
+  }
+
+  fiber_id id{};
+
+ private:
+  class call_end_operation;
+
+  std::optional<clock::time_point> plan_sleep() noexcept;
+  void call_if_due();
+  void advance(clock::time_point now) noexcept;
+
+  spin_lock lock_{};
+  status status_;
+  std::optional<timer::callback> callback_;
+  channel<bool> changes_{1};
+  clock::time_point sleeps_until_ = no_deadline;
+  bool abandoned_ = false;
+  bool fiber_gone_ = false;
+
+  cancel_scope* call_ = nullptr;  // Set while a call runs.
+  const waiter* caller_ = nullptr;
+  bool call_stopped_ = false;  // What the call does to restart the timer is then undone.
+  std::uint64_t calls_ended_ = 0;
+  wait_queue stoppers_;
+};
+
+/// Waits for the end of the call that follows `ended` others.
+class timer_state::call_end_operation : wait_node {
+ public:
+  call_end_operation(timer_state& state, std::uint64_t ended) noexcept : state_(state), ended_(ended) {}
+
+  wait_reason reason() const noexcept { return {&kind, &state_}; }
+
+  bool attempt() const noexcept {
+    const held guard(state_.lock_);
+    return state_.calls_ended_ != ended_;
+  }
+
+  bool enlist(waiter& self, case_index as_case) noexcept {
+    const held guard(state_.lock_);
+    if (state_.calls_ended_ != ended_) return false;
+    state_.stoppers_.push_back(*this, self, as_case);
+    return true;
+  }
+
+  void withdraw() noexcept {
+    const held guard(state_.lock_);
+    state_.stoppers_.remove(*this);
+  }
+
+  static bool complete(case_index) noexcept { return true; }
+
+ private:
+  static constexpr wait_kind kind{.name = "timer stop", .policy = cancel_policy::never};
+
+  timer_state& state_;
+  std::uint64_t ended_;
+};
+
+void timer_state::start(const timer_setting* setting, std::optional<bool> repeats, bool only_if_stopped) {
+  const clock::time_point now = clock::now();
+  const held guard(lock_);
+  if (fiber_gone_) throw_logic_error("the timer's fiber has ended, as it does when its runtime shuts down");
+  if (setting == nullptr && !status_.setting) {
+    throw_logic_error("the timer has no time yet. Pass one to reset or repeat.");
+  }
+  if (only_if_stopped && status_.due) return;
+  const timer_setting next = setting != nullptr ? *setting : *status_.setting;
+  const bool periodic = repeats.value_or(status_.repeats);
+  if (periodic && next.interval == clock::duration::zero()) {
+    throw_invalid_argument("a repeating timer's period must be positive");
+  }
+  const clock::time_point due = next.interval ? saturating_add(now, *next.interval) : next.deadline;
+  status_ = {.setting = next, .due = due, .repeats = periodic};
+  // Rule 3. Under the lock, because from then on the callback may run and destroy the timer.
+  if (due < sleeps_until_) changes_.try_send(true);
+}
+
+void timer_state::stop() noexcept {
+  const waiter& self = current_waiter();
+  std::uint64_t ended = 0;
+  {
+    const held guard(lock_);
+    status_.due.reset();
+    if (call_ == nullptr || caller_ == &self) return;
+    call_stopped_ = true;
+    call_->abort();
+    ended = calls_ended_;
+  }
+  wait_for_status(*off_stack<call_end_operation>(*this, ended));
+}
+
+void timer_state::abandon() noexcept {
+  {
+    const held guard(lock_);
+    abandoned_ = true;
+  }
+  changes_.try_send(true);
+}
+
+void timer_state::destroy() noexcept {
+  stop();
+  std::optional<timer::callback> dropped;
+  {
+    const held guard(lock_);
+    dropped.swap(callback_);
+  }
+  abandon();
+}
+
+void timer_state::serve() {
+  while (const std::optional<clock::time_point> until = plan_sleep()) {
+    if (!changes_.recv_until(*until)) call_if_due();
+  }
+}
+
+std::optional<clock::time_point> timer_state::plan_sleep() noexcept {
+  const held guard(lock_);
+  if (abandoned_ && !status_.due) return std::nullopt;
+  return sleeps_until_ = status_.due.value_or(no_deadline);
+}
+
+void timer_state::advance(clock::time_point now) noexcept {
+  status_.expired = true;
+  if (!status_.repeats) return status_.due.reset();
+  const clock::duration period = *status_.setting->interval;
+  status_.due = saturating_add(now - (now - *status_.due) % period, period);
+}
+
+void timer_state::call_if_due() {
+  const clock::time_point now = clock::now();
+  cancel_scope call;
+  std::optional<timer::callback> fn;
+  {
+    const held guard(lock_);
+    if (!status_.due || now < *status_.due) return;
+    advance(now);
+    fn = callback_;
+    call_ = &call;
+    caller_ = &current_waiter();
+  }
+  std::exception_ptr failure;
+  try {
+    (*fn)();
+  } catch (const cancelled&) {  // If the fiber itself is cancelled, its next sleep ends it.
+  } catch (...) {
+    failure = std::current_exception();
+  }
+  fn.reset();
+  {
+    wake_list woken;
+    const held guard(lock_);
+    if (std::exchange(call_stopped_, false) || failure) status_.due.reset();
+    call_ = nullptr;
+    ++calls_ended_;
+    stoppers_.claim_all(woken);
+  }
+  // Another fiber ends with it, so that this one is still there if the timer is started again.
+  if (failure) go({.name = "timer"}, [failure] { std::rethrow_exception(failure); });
+}
+
+}  // namespace detail
+
+timer::timer(callback fn) : state_(std::make_shared<detail::timer_state>(fn)) {
+  // The callable is destroyed also if the fiber never gets a stack.
+  auto note_gone = [keep = state_](detail::timer_state* state) { state->note_fiber_gone(); };
+  std::unique_ptr<detail::timer_state, decltype(note_gone)> served(state_.get(), std::move(note_gone));
+  fiber<> server = spawn({.name = "timer"}, [state = std::move(served)] { state->serve(); });
+  state_->id = server.id();
+  server.detach();
+}
+
+timer& timer::operator=(timer&& other) noexcept {
+  if (this == &other) return *this;
+  stop();  // While a running callback can still use this handle.
+  timer old;
+  old.state_ = std::exchange(state_, std::move(other.state_));
+  return *this;
+}
+
+timer::~timer() {
+  if (state_) state_->destroy();
+}
+
+void timer::stop() noexcept {
+  // A copy, since the callback may destroy this handle while the caller waits for it.
+  if (const auto state = state_) state->stop();
+}
+
+void timer::set(const detail::timer_setting& setting, std::optional<bool> repeats) {
+  checked().start(&setting, repeats, false);
+}
+
+void timer::reset() { checked().start(nullptr, std::nullopt, false); }
+void timer::start() { checked().start(nullptr, std::nullopt, true); }
+
+timer::callback timer::set_callback(callback fn) { return checked().replace(fn); }
+
+void timer::detach() noexcept {
+  if (const auto state = std::exchange(state_, nullptr)) state->abandon();
+}
+
+bool timer::expired() const noexcept { return state_ && state_->read().expired; }
+bool timer::repeats() const noexcept { return state_ && state_->read().repeats; }
+fiber_id timer::id() const noexcept { return state_ ? state_->id : fiber_id{}; }
+
+std::optional<clock::time_point> timer::deadline() const noexcept {
+  return state_ ? state_->read().due : std::nullopt;
+}
+
+std::optional<clock::duration> timer::interval() const noexcept {
+  const auto setting = state_ ? state_->read().setting : std::nullopt;
+  return setting ? setting->interval : std::nullopt;
+}
+
+detail::timer_state& timer::checked() const {
+  if (!state_) detail::throw_logic_error("the timer handle is empty");
+  return *state_;
+}
+
+}  // namespace twill
