@@ -26,13 +26,13 @@ void admit_all(worker& self, fiber_list& fibers) noexcept {
   while (fiber_record* const fiber = ranked.pop_front()) self.runtime.ranked.push(*fiber);
 }
 
-void post(fiber_record& fiber) noexcept {
+void post(fiber_record& fiber, priority_level worst) noexcept {
   runtime_core& runtime = *fiber.runtime;
   worker* const home = is_tied(fiber) ? fiber.home.load(relaxed) : nullptr;
   const critical_section section;
   runtime.callers.fetch_add(1, relaxed);
-  if (fiber.priority.load(seq_cst) != default_level) {
-    runtime.ranked.push(fiber);
+  if (fiber.priority.load(seq_cst) != default_level || worst < default_level) {
+    runtime.ranked.push(fiber, worst);
   } else {
     (home != nullptr ? home->tied_inbox : runtime.shared_inbox).push_back(fiber);
   }

@@ -26,8 +26,8 @@ void admit_all(worker& self, fiber_list& fibers) noexcept;
 /// Queues a fiber from any thread, and wakes a worker for it.
 void enqueue(fiber_record& fiber, queue_place place) noexcept;
 
-/// As enqueue(), but never in the caller's own queue.
-void post(fiber_record& fiber) noexcept;
+/// As enqueue(), but never in the caller's own queue. For this one turn its priority is at least `worst`.
+void post(fiber_record& fiber, priority_level worst = background_level) noexcept;
 
 /// Whether the caller goes on running, so that what it queues should wake an idle worker.
 enum class announce_work : bool { no, yes };

@@ -63,7 +63,11 @@ void refresh_priority(fiber_record& fiber) noexcept {
   // Rule 5. Whoever claims a wait that is armed now will see the new priority.
   std::uint32_t seen = fiber.word.load(seq_cst);
   if ((seen & wait_word::armed) != 0) {
-    if ((seen & wait_word::lending) != 0 && fiber.claim_if_still(seen, wait_word::roused_case)) resume(fiber);
+    if ((seen & wait_word::lending) == 0 || !fiber.claim_if_still(seen, wait_word::roused_case)) return;
+    if (!scheduled || level < before) return resume(fiber);
+    // It must run to take back what it has lent, and at its new priority it might not for long.
+    fiber.runtime->report(event_kind::wake, fiber);
+    post(fiber, before);
   } else if (scheduled && &fiber != this_thread().current) {
     requeue(fiber);
   }

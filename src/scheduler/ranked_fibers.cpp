@@ -8,8 +8,8 @@ ranked_queue& ranked_fibers::queue_of(const fiber_record& fiber) noexcept {
   return is_tied(fiber) ? fiber.home.load(relaxed)->tied_ranked : shared_;
 }
 
-void ranked_fibers::insert(fiber_record& fiber) noexcept {
-  const priority_level level = fiber.priority.load(seq_cst);
+void ranked_fibers::insert(fiber_record& fiber, priority_level worst) noexcept {
+  const priority_level level = std::min(fiber.priority.load(seq_cst), worst);
   queue_of(fiber).push_back(fiber, level);
   fiber.place.store(queue_place::ranked, relaxed);
   if (level != background_level && urgent_++ == 0) attention_.fetch_or(attention::urgent, relaxed);
@@ -23,9 +23,9 @@ void ranked_fibers::erase(fiber_record& fiber) noexcept {
   }
 }
 
-void ranked_fibers::push(fiber_record& fiber) noexcept {
+void ranked_fibers::push(fiber_record& fiber, priority_level worst) noexcept {
   const held guard(lock_);
-  insert(fiber);
+  insert(fiber, worst);
 }
 
 unsigned ranked_fibers::best_level_for(const worker& self) const noexcept {
@@ -51,7 +51,7 @@ void ranked_fibers::relevel(fiber_record& fiber) noexcept {
   const held guard(lock_);
   if (fiber.place.load(relaxed) != queue_place::ranked) return;
   erase(fiber);
-  insert(fiber);
+  insert(fiber, background_level);
 }
 
 }  // namespace twill::detail

@@ -18,7 +18,8 @@ class ranked_fibers {
  public:
   explicit ranked_fibers(atomic<std::uint32_t>& attention_flags) noexcept : attention_(attention_flags) {}
 
-  void push(fiber_record& fiber) noexcept;
+  /// Queues the fiber at its priority, or at `worst` if that is better.
+  void push(fiber_record& fiber, priority_level worst = background_level) noexcept;
 
   /// The best fiber for `self` at level `worst` or better, or null.
   fiber_record* take(worker& self, priority_level worst) noexcept;
@@ -31,7 +32,7 @@ class ranked_fibers {
   unsigned best_level_for(const worker& self) const noexcept;
 
  private:
-  void insert(fiber_record& fiber) noexcept;
+  void insert(fiber_record& fiber, priority_level worst) noexcept;
   void erase(fiber_record& fiber) noexcept;
   ranked_queue& queue_of(const fiber_record& fiber) noexcept;
 
