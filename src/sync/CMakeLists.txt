@@ -1,4 +1,3 @@
-
 # Channels, select, scopes and timers.
 target_sources(twill PRIVATE
   channel.cpp
@@ -7,3 +6,18 @@ target_sources(twill PRIVATE
   slot_queue.cpp
   timer.cpp
   value_shelter.cpp)
+
+# Locks and signals.
+target_sources(twill PRIVATE
+  at_exit.cpp
+  barrier.cpp
+  condition_variable.cpp
+  future_state.cpp
+  gate.cpp
+  lock_queue.cpp
+  mutex_core.cpp
+  once_core.cpp
+  reader_set.cpp
+  semaphore_core.cpp
+  shared_mutex_core.cpp
+  signal_list.cpp)

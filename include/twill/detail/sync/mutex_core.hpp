@@ -1,0 +1,141 @@
+#pragma once
+
+#include <twill/clock.hpp>
+#include <twill/detail/scheduler/loan.hpp>
+#include <twill/detail/sync/lock_queue.hpp>
+
+namespace twill::detail {
+
+class lock_operation;
+
+// An exclusive lock. `state_` is 0 or its owner's token, and `guard_` guards the rest.
+//
+// An unlock usually frees the lock and wakes the best waiter, the *heir*, to compete for it. Until the heir
+// has had its try, running fibers lock and unlock at full speed, so no convoy forms.
+//
+//  1. While anyone is queued, somebody is bound to serve the queue, and has a loan at its best priority:
+//     an heir that is at least as urgent, or else the owner.
+//  2. An owner so bound has `watched` in the state, which sends its unlock through `guard_`. The bit is
+//     never set without an owner, and while it is set the state changes only under `guard_`.
+//  3. An heir stays one until it takes the lock, queues again or gives up, each under `guard_`.
+//  4. A waiter that is starving, or more urgent than the unlocker, is made the owner instead of the heir.
+//  5. Taking is an acquire and freeing a release. A hand-over is ordered by resume().
+//  6. An unlocker frees the state before it lets go of `guard_`, so the destructor waits for that.
+class mutex_core {
+ public:
+  constexpr mutex_core() noexcept = default;
+  ~mutex_core() { const held last(guard_); }
+
+  bool try_lock(const waiter& self) noexcept {
+    holder_token free = 0;
+    return state_.compare_exchange_strong(free, token_of(self), acquire, relaxed);
+  }
+
+  /// False if the deadline came first. Throws std::logic_error if the caller is the owner.
+  bool lock(clock::time_point deadline = no_deadline) {
+    checkpoint();
+    waiter& self = current_waiter();
+    return try_lock(self) || lock_slow(self, deadline);
+  }
+
+  void unlock() {
+    const waiter& self = current_waiter();
+    holder_token mine = token_of(self);
+    if (!state_.compare_exchange_strong(mine, 0, release, relaxed)) [[unlikely]]
+      unlock_slow(self);
+  }
+
+  bool held_by(const waiter& self) const noexcept {
+    return (state_.load(relaxed) & ~watched) == token_of(self);
+  }
+  const waiter* owner() const noexcept { return holder_of(state_.load(relaxed)); }
+
+ private:
+  friend class lock_operation;
+  static constexpr holder_token watched = 1;
+
+  bool lock_slow(waiter& self, clock::time_point deadline);
+  bool spin_for(const waiter& self) noexcept;
+  void unlock_slow(const waiter& self);
+  bool hand_over(const waiter& from, wake_list& woken) noexcept;
+  bool heir_serves(priority_level level) const noexcept;
+  waiter* watch_owner() noexcept;
+  void settle(wake_list& woken) noexcept;
+
+  atomic<holder_token> state_{0};
+  spin_lock guard_{};
+  lock_queue queue_{};
+  lock_operation* heir_ = nullptr;
+  loan loan_{};
+};
+
+/// Takes a mutex_core.
+class lock_operation : lock_node {
+ public:
+  /// Throws std::logic_error if the caller holds the lock already.
+  explicit lock_operation(mutex_core& mutex);
+  lock_operation(const lock_operation&) = delete;
+  lock_operation& operator=(const lock_operation&) = delete;
+  ~lock_operation() {
+    if (woken_) leave();
+  }
+
+  wait_reason reason() const noexcept { return {&kind, &mutex_}; }
+  bool attempt() noexcept;
+  bool enlist(waiter& self, case_index as_case) noexcept;
+  void withdraw() noexcept;
+  bool complete(case_index) noexcept {
+    woken_ = !handed_;
+    return handed_;
+  }
+
+ private:
+  friend class mutex_core;
+
+  static const waiter* owner_of(const void* mutex) noexcept {
+    return static_cast<const mutex_core*>(mutex)->owner();
+  }
+  static constexpr wait_kind kind{.name = "mutex", .policy = cancel_policy::never, .owner_of = &owner_of};
+
+  void note_wait() noexcept;
+  void step_down() noexcept;
+  void leave() noexcept;
+
+  mutex_core& mutex_;
+  waiter& self_;
+  clock::time_point since_{};
+  unsigned rounds_ = 0;  // How often it has gone to queue.
+  bool starving_ = false;
+  bool handed_ = false;  // An unlocker made it the owner.
+  bool woken_ = false;   // It was made the heir, and has not stepped down.
+};
+
+/// A mutex_core that its owner may take again.
+class recursive_core {
+ public:
+  /// Adds a hold if the caller is the owner. If it is not, a lock_operation on `mutex` takes the first.
+  bool reenter(const waiter& self) noexcept {
+    if (!mutex.held_by(self)) return false;
+    ++extra_holds_;
+    return true;
+  }
+
+  bool lock(clock::time_point deadline = no_deadline) {
+    return reenter(current_waiter()) || mutex.lock(deadline);
+  }
+
+  void unlock() {
+    if (mutex.held_by(current_waiter()) && extra_holds_ > 0) {
+      --extra_holds_;
+    } else {
+      mutex.unlock();
+    }
+  }
+
+  mutex_core mutex{};
+
+ private:
+  std::uint64_t extra_holds_ = 0;
+};
+
+}  // namespace twill::detail

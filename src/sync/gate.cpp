@@ -1,0 +1,76 @@
+#include <twill/detail/sync/gate.hpp>
+
+#include <string>
+
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/wait/wait.hpp>
+#include <twill/latch.hpp>
+
+namespace twill::detail {
+
+void gate::add(std::ptrdiff_t change) {
+  std::ptrdiff_t seen = count_.load(relaxed);
+  for (;;) {
+    const std::ptrdiff_t sum = checked_sum(seen, change);
+    if (sum == 0 ? try_reach_zero(seen) : count_.compare_exchange_weak(seen, sum, acq_rel, relaxed)) return;
+  }
+}
+
+void gate::open() noexcept {
+  for (std::ptrdiff_t seen = count_.load(relaxed); !try_reach_zero(seen);) {
+  }
+}
+
+bool gate::wait(clock::time_point deadline) {
+  checkpoint();
+  waiter& self = current_waiter();
+  throw_if_interrupted(self);
+  if (is_open()) return true;
+  const off_stack<gate_operation> operation(*this);
+  return took_effect(park_on(self, *operation, deadline));
+}
+
+std::ptrdiff_t gate::checked_sum(std::ptrdiff_t count, std::ptrdiff_t change) const {
+  std::ptrdiff_t sum = 0;
+  const bool overflows = __builtin_add_overflow(count, change, &sum);
+  if (overflows || sum < 0) [[unlikely]] {
+    throw_logic_error(std::string("the count of a ") + kind_->name + " is " + std::to_string(count) +
+                      (overflows ? " and would overflow" : " and would go below zero"));
+  }
+  return sum;
+}
+
+bool gate::try_reach_zero(std::ptrdiff_t& seen) noexcept {
+  wake_list woken;
+  const held guard(waiters_.lock);
+  if (!count_.compare_exchange_strong(seen, 0, acq_rel, relaxed)) return false;
+  waiters_.signal_all(woken);
+  return true;
+}
+
+gate_operation::gate_operation(gate& awaited, std::ptrdiff_t arrivals) : gate_operation(awaited) {
+  {
+    const held guard(awaited.waiters_.lock);
+    if (!awaited.is_open()) join(awaited.waiters_);
+  }
+  if (arrivals != 0) awaited.add(-arrivals);
+}
+
+bool gate_operation::enlist(waiter& self, case_index as_case) noexcept {
+  if (joined()) return listen(self, as_case);
+  const held guard(gate_->waiters_.lock);
+  if (gate_->is_open()) return false;
+  join_enlisted(gate_->waiters_, self, as_case);
+  return true;
+}
+
+}  // namespace twill::detail
+
+namespace twill {
+
+void latch::arrive_and_wait(std::ptrdiff_t arrivals) {
+  const detail::off_stack<detail::gate_operation> operation(core_, checked(arrivals));
+  detail::wait(*operation);
+}
+
+}  // namespace twill

@@ -1,0 +1,52 @@
+#include <twill/detail/sync/once_core.hpp>
+
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/wait/wait.hpp>
+
+namespace twill::detail {
+
+bool once_core::begin() {
+  const off_stack<once_operation> operation(*this);
+  wait(*operation);
+  return operation->must_run();
+}
+
+void once_core::end(bool succeeded) noexcept {
+  wake_list woken;
+  const held guard(guard_);
+  runner_ = nullptr;
+  if (succeeded) {
+    done_.store(true, release);
+    queue_.claim_all(woken);
+  } else if (auto* const next = static_cast<once_operation*>(queue_.claim_one())) {
+    next->must_run_ = true;
+    runner_ = next->who;
+    woken.add(*next->who);
+  }
+}
+
+bool once_operation::attempt() {
+  const waiter& self = current_waiter();
+  {
+    const held guard(once_.guard_);
+    if (once_.done()) return true;
+    must_run_ = once_.runner_ == nullptr;
+    if (must_run_) once_.runner_ = &self;
+    if (must_run_ || once_.runner_ != &self) return must_run_;
+  }
+  throw_logic_error("call_once from inside the call on the same flag, which would wait for itself");
+}
+
+bool once_operation::enlist(waiter& self, case_index as_case) noexcept {
+  const held guard(once_.guard_);
+  if (once_.runner_ == nullptr) return false;
+  once_.queue_.push_back(*this, self, as_case);
+  return true;
+}
+
+void once_operation::withdraw() noexcept {
+  const held guard(once_.guard_);
+  once_.queue_.remove(*this);
+}
+
+}  // namespace twill::detail
