@@ -3,7 +3,6 @@
 #include <memory>
 
 #include <twill/barrier.hpp>
-#include <twill/detail/wait/wait.hpp>
 #include <twill/event.hpp>
 #include <twill/latch.hpp>
 #include <twill/semaphore.hpp>
@@ -162,18 +161,6 @@ TEST(events_alone, a_set_releases_every_waiter_although_a_reset_follows) {
     pulse.reset();
     EXPECT_TRUE(parked.wait_for(ages));
     EXPECT_TRUE(roused.wait_for(ages));
-  });
-}
-
-TEST(events_alone, its_ready_operation_moves_and_consumes_nothing) {
-  static_assert(detail::wait_operation<detail::gate_operation> && std::movable<detail::gate_operation>);
-  run_alone([] {
-    event ready;
-    auto waiter =
-        spawn_parked([operation = detail::ready_operation(ready)]() mutable { detail::wait(operation); });
-    ready.set();
-    waiter.join();
-    EXPECT_TRUE(ready.is_set());
   });
 }
 

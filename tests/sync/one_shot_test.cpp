@@ -4,9 +4,9 @@
 #include <thread>
 
 #include <twill/call_once.hpp>
-#include <twill/detail/wait/wait.hpp>
 #include <twill/event.hpp>
 #include <twill/future.hpp>
+#include <twill/select.hpp>
 
 #include "sync/parking.hpp"
 
@@ -74,14 +74,36 @@ TEST_P(futures, all_who_share_one_see_the_same_object) {
     const auto look = [result] { return &result.get(); };
     auto first = spawn_parked(look);
     auto second = spawn_parked(look);
-    auto watcher = spawn_parked([&] {
-      auto operation = detail::ready_operation(result);
-      detail::wait(operation);
-    });
     giver.set_value("shared");
-    watcher.join();
     EXPECT_EQ(first.join(), &result.get());
     EXPECT_EQ(*second.join(), "shared");
+  });
+}
+
+TEST_P(futures, select_waits_for_futures_and_events_and_consumes_nothing) {
+  run([] {
+    promise<int> givers[2];
+    future<int> single = givers[0].get_future();
+    const shared_future<int> shared = givers[1].get_future();
+    auto flag = std::make_unique<event>();
+    const auto first_ready = [&] {
+      return select(on_ready(single, [] {}), on_ready(shared, [] {}), on_ready(*flag, [] {}));
+    };
+    auto waiter = spawn_parked(first_ready);
+    flag->set();
+    EXPECT_EQ(waiter.join(), 2U);
+    EXPECT_TRUE(flag->is_set());
+    flag->reset();
+
+    waiter = spawn_parked(first_ready, {.shared_stack = true});
+    givers[1].set_value(2);
+    EXPECT_EQ(waiter.join(), 1U);
+
+    waiter =
+        spawn_parked([&] { return select(on_ready(*flag, [] {}), on_ready(single, [&] { flag.reset(); })); });
+    givers[0].set_value(1);
+    EXPECT_EQ(waiter.join(), 1U);
+    EXPECT_EQ(single.get() + shared.get(), 3);
   });
 }
 
