@@ -67,9 +67,11 @@ bool idle_workers::lie_down(worker& self, std::uint32_t state, bool wants_nap) n
 }
 
 // It gets up as a searcher, since its last look may have shown work that others relied on it to pass on.
+// That holds too if wake() has taken it off the list, or it was stood down and never got on it.
 void idle_workers::get_up(worker& self) noexcept {
   const held guard(lock_);
   mark_awake(self, true);
+  if (!std::exchange(self.searching, true)) counts_.fetch_add(searcher, seq_cst);
 }
 
 }  // namespace twill::detail

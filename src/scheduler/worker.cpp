@@ -44,15 +44,15 @@ clock::time_point next_deadline(const worker& self) {
   return first;
 }
 
-// A dismissed worker sleeps only until `leave_at`. It is no_deadline for one that is not.
-void sleep(worker& self, bool wants_nap, clock::time_point leave_at) {
+// A dismissed worker sleeps only until `leave_at`. It is no_deadline for one that is not. `active` is what
+// its search went by: one that was stood down since must first pass on the work that was left to it.
+void sleep(worker& self, bool active, bool wants_nap, clock::time_point leave_at) {
   runtime_core& runtime = self.runtime;
   const clock::time_point now = self.maintained_at;
   if (next_deadline(self) <= now + shortest_sleep) return;
   self.last_busy_time = now - self.woke_at;
   runtime.report(event_kind::worker_sleep, self);
 
-  const bool active = self.active.load(relaxed);
   const bool polls = active && runtime.idle.try_take_poller();
   const bool naps =
       runtime.idle.lie_down(self, polls ? sleep_state::in_poller : sleep_state::on_futex, wants_nap);
@@ -111,7 +111,7 @@ fiber_record* find_work(worker& self) {
       leave_at = std::min(leave_at, self.maintained_at + (stands_by ? spare_standby_time : 0s));
       if (leave_at <= self.maintained_at && runtime.workers.try_leave(self)) return nullptr;
     }
-    sleep(self, result == search_result::others_busy, leave_at);
+    sleep(self, active, result == search_result::others_busy, leave_at);
   }
 }
 
