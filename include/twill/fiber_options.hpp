@@ -17,6 +17,7 @@ struct fiber_options {
   std::optional<unsigned> worker{};  ///< Runs only on this worker's thread.
   bool pinned = false;               ///< Stays on the thread it starts on.
   bool shared_stack = false;         ///< Runs on its thread's shared stack; implies `pinned`.
+  bool preemptible = false;          ///< May be switched out mid-computation when its time slice ends.
 };
 
 }  // namespace twill

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <chrono>
+#include <csignal>
 #include <cstddef>
 #include <cstdint>
 #include <exception>
@@ -30,6 +31,8 @@ struct runtime_options {
   std::size_t shared_stack_size = 1 << 20;
   /// Binds each worker's thread to one of the usable CPUs, in turn.
   bool bind_to_cpus = false;
+  /// The signal that preempts. It gets a handler only when the first `preemptible` fiber is spawned.
+  int preempt_signal = SIGURG;
   /// How long `~runtime` waits while every fiber left is parked with no deadline, before it leaks them.
   std::chrono::milliseconds shutdown_patience{3'000};
 };

@@ -20,6 +20,7 @@
 #include <twill/io_backend.hpp>
 #include <twill/latch.hpp>
 #include <twill/mutex.hpp>
+#include <twill/no_preempt.hpp>
 #include <twill/offload.hpp>
 #include <twill/pipeline.hpp>
 #include <twill/runtime.hpp>

@@ -25,4 +25,9 @@ std::uintptr_t interrupted_sp(const void* signal_context) noexcept {
       static_cast<const ucontext_t*>(signal_context)->uc_mcontext.gregs[REG_RSP]);
 }
 
+std::uintptr_t interrupted_pc(const void* signal_context) noexcept {
+  return static_cast<std::uintptr_t>(
+      static_cast<const ucontext_t*>(signal_context)->uc_mcontext.gregs[REG_RIP]);
+}
+
 }  // namespace twill::detail::cpu

@@ -14,6 +14,7 @@ target_sources(twill PRIVATE
   offload.cpp
   pause.cpp
   placement.cpp
+  preemption.cpp
   priority.cpp
   process.cpp
   ranked_fibers.cpp

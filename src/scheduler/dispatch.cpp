@@ -89,12 +89,18 @@ void run_from_loop(worker& self, fiber_record& fiber) noexcept {
 
   if (self.runtime.observed()) report_run(self, fiber);
   const bool shared = fiber.kind == waiter_kind::shared_stack_fiber;
+  const bool preemptible = fiber.preemptible;
+  if (preemptible) {
+    self.picks_left.store(0, relaxed);  // So that it comes straight back here.
+    self.preemption.open(self.runtime.options.preempt_signal);
+  }
   self.gate.lock();
   if (!fiber.started) {
     fiber.started = true;
-    fiber.unusual = shared;
+    fiber.unusual = shared || preemptible;
   }
   switch_from_loop(self, fiber, shared ? self.shared_stack : fiber.own_stack);
+  if (preemptible) self.preemption.close();
 }
 
 }  // namespace twill::detail

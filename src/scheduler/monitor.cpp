@@ -13,6 +13,9 @@ using namespace std::chrono_literals;
 // Pools give back what nobody has used for this long.
 constexpr auto trim_interval = 1s;
 
+// A signal that lands in a library does nothing, so the next one follows soon.
+constexpr clock::duration preemption_retry = 200us;
+
 bool trim_pools() {
   const bool more_stacks = trim_stacks();
   return trim_blocks() || more_stacks;
@@ -60,7 +63,8 @@ void monitor::run() noexcept {
         trim_pools();
         trimmed_at = now;
       }
-      futex_wait(state_, ticking, now + tick_length());
+      futex_wait(state_, ticking,
+                 now + (preempting_ ? std::min(tick_length(), preemption_retry) : tick_length()));
     } else {
       rest();
     }
@@ -97,7 +101,12 @@ bool monitor::examine(worker& one, clock::time_point now) noexcept {
   // A worker whose fibers have suddenly become slow would otherwise put its maintenance off for long.
   if (awake) one.picks_left.store(0, relaxed);
 
-  const bool stuck = stalled && now - one.progress_at >= runtime_.options.time_slice;
+  const clock::duration overtime = now - one.progress_at - runtime_.options.time_slice;
+  const bool overdue = stalled && overtime >= 0s;
+  const bool signalled = stalled && one.preemption.look(runtime_.options.preempt_signal, overdue);
+  preempting_ |= signalled;
+  // A preemption gets a moment to work before a spare is called.
+  const bool stuck = overdue && !(signalled && overtime < runtime_.options.time_slice / 2);
   if (stuck && !one.stuck) runtime_.report(event_kind::worker_stuck, one);
   if (!stuck) one.relief = relief_state::none;
   one.stuck = stuck;
@@ -115,6 +124,7 @@ bool monitor::work_is_waiting(clock::time_point now) const noexcept {
 
 // Returns whether there is anything to watch.
 bool monitor::tick(clock::time_point now) noexcept {
+  preempting_ = false;
   bool activity = false;
   bool any_stalled = false;
   unsigned stuck = 0;

@@ -50,6 +50,7 @@ class monitor {
   atomic<unsigned> stuck_{0};
   atomic<std::uint64_t> handoffs_{0};
   atomic<std::uint64_t> missed_handoffs_{0};
+  bool preempting_ = false;
   std::optional<pthread_t> thread_;
 };
 

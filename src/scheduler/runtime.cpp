@@ -26,6 +26,13 @@ unsigned checked_workers(unsigned count, const char* field) {
   return count != 0 ? count : std::min(usable_cpus(), most_workers);
 }
 
+bool can_preempt_with(int signal) {
+  for (const int taken : {SIGKILL, SIGSTOP, SIGSEGV, SIGBUS, SIGFPE, SIGILL, SIGABRT}) {
+    if (signal == taken) return false;
+  }
+  return (signal > 0 && signal <= SIGSYS) || (signal >= SIGRTMIN && signal <= SIGRTMAX);
+}
+
 runtime_options checked(runtime_options options) {
   options.workers = checked_workers(options.workers, "runtime_options::workers");
   check_at_most(options.spare_threads, most_spares, "runtime_options::spare_threads");
@@ -34,6 +41,10 @@ runtime_options checked(runtime_options options) {
       checked_stack_size(options.shared_stack_size, "runtime_options::shared_stack_size");
   if (options.time_slice < 100us || options.time_slice > 24h) {
     throw_invalid_argument("runtime_options::time_slice must be from 100 microseconds to 24 hours");
+  }
+  if (!can_preempt_with(options.preempt_signal)) {
+    throw_invalid_argument("runtime_options::preempt_signal is " + std::to_string(options.preempt_signal) +
+                           ", which is no signal that a program may take for itself");
   }
   if (options.shutdown_patience < 0ms)
     throw_invalid_argument("runtime_options::shutdown_patience is negative");
@@ -154,6 +165,7 @@ runtime_stats runtime::stats() const {
                       .stack_bytes = stack_bytes_mapped()};
   for (const worker& one : core_->workers) {
     stats.switches += one.switches.load(relaxed);
+    stats.preemptions += one.preemptions.load(relaxed);
     stats.steals += one.steals.load(relaxed);
     if (!one.attended.load(relaxed)) continue;
     ++stats.threads;

@@ -35,6 +35,7 @@ void check_conflicts(const fiber_options& options, const fiber_body& body) {
         "instead");
   }
   if (!body.stackless) return;
+  if (options.preemptible) throw_invalid_argument("fiber_options::preemptible means nothing for a task");
   if (options.stack_size != 0) throw_invalid_argument("fiber_options::stack_size means nothing for a task");
   if (options.shared_stack) throw_invalid_argument("fiber_options::shared_stack means nothing for a task");
 }
@@ -56,6 +57,7 @@ void apply(const fiber_options& options, fiber_record& fiber) {
   }
   fiber.pinned = options.pinned || options.shared_stack || options.worker.has_value();
   fiber.unusual = fiber.unusual || fiber.pinned;
+  if (options.preemptible) make_preemptible(fiber);
   if (options.worker) fiber.runtime->workers.pin_to_named(fiber, *options.worker);
 }
 
@@ -86,7 +88,7 @@ std::uint64_t draw_ids(std::uint64_t count) noexcept { return unused_id.fetch_ad
   fiber.suspended_at = nullptr;
   fiber.runtime = &runtime;
   fiber.home.store(nullptr, relaxed);
-  fiber.started = fiber.unusual = fiber.pinned = fiber.names_worker = false;
+  fiber.started = fiber.unusual = fiber.pinned = fiber.names_worker = fiber.preemptible = false;
   fiber.body = &body;
   fiber.spawn_site = __builtin_return_address(0);
   if (options != nullptr || !fiber_record::fits_inline(body.frame_size, body.frame_alignment)) {

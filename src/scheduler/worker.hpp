@@ -7,6 +7,7 @@
 #include <twill/detail/context/context.hpp>
 
 #include "scheduler/biased_lock.hpp"
+#include "scheduler/preemption.hpp"
 #include "scheduler/run_queues.hpp"
 #include "scheduler/wait_timers.hpp"
 
@@ -161,6 +162,8 @@ struct alignas(cache_line) worker : list_link {
   atomic<std::uint32_t> sleep{sleep_state::awake};
   atomic<std::uint64_t> maintenances{0};
   atomic<std::uint64_t> steals{0};
+  atomic<std::uint64_t> preemptions{0};
+  preemption_window preemption;
   atomic<std::uint32_t> pins{0};
   atomic<std::uint32_t> named_by{0};  ///< The pins that come from `fiber_options::worker`.
   inbox tied_inbox;

@@ -165,6 +165,9 @@ never:
 /// The stack pointer that a signal interrupted, from the handler's third argument.
 std::uintptr_t interrupted_sp(const void* signal_context) noexcept;
 
+/// Likewise, the address of the instruction.
+std::uintptr_t interrupted_pc(const void* signal_context) noexcept;
+
 }  // namespace cpu
 
 /// The floating-point control state that the ABI makes callee-saved: rounding, exception masks and

@@ -53,6 +53,7 @@ struct fiber_fields : waiter {
   bool unusual : 1;  // Only a worker's own loop can get it ready to run.
   bool pinned : 1;   // For life, from its start or from its spawn on.
   bool names_worker : 1;
+  bool preemptible : 1;
   fiber_outcome outcome;
   std::uint8_t last_worker;    // The serial of the worker that last ran it.
   atomic<std::uint16_t> ties;  // Reasons to stay on its thread.

@@ -1,0 +1,18 @@
+#pragma once
+
+namespace twill {
+
+/// While it lives, the `preemptible` fiber that made it is switched out only where it waits or yields. If its
+/// time slice ended meanwhile, the last guard to go yields. They nest, and do nothing in other fibers.
+///
+/// Hold one around a thread lock, the first use of a function's static, a `thread_local`, and a call that
+/// makes libc call back, such as `qsort`.
+class no_preempt {
+ public:
+  no_preempt() noexcept;
+  no_preempt(const no_preempt&) = delete;
+  no_preempt& operator=(const no_preempt&) = delete;
+  ~no_preempt();
+};
+
+}  // namespace twill
