@@ -1,0 +1,159 @@
+#include <poll.h>
+
+#include <csignal>
+#include <cstring>
+
+#include <twill/no_preempt.hpp>
+
+#include "scheduler/support.hpp"
+
+namespace twill::test {
+namespace {
+
+constexpr fiber_options preemptible{.preemptible = true};
+
+// Only a preemption can let a second fiber run here.
+runtime one_thread() { return runtime({.workers = 1, .spare_threads = 0, .time_slice = 400us}); }
+
+#if TWILL_TSAN || (TWILL_ASAN && defined(__clang__))
+
+TEST(preemption, it_is_refused_where_a_sanitizer_is_part_of_the_executable) {
+  runtime one = one_thread();
+  EXPECT_TRUE(throws<std::invalid_argument>("preemptible", [&] { (void)one.spawn(preemptible, [] {}); }));
+}
+
+#else
+
+// Stays in the program's own code, unlike spin_until.
+void compute_until(const std::atomic<bool>& flag) {
+  while (!flag) {
+  }
+}
+
+TEST(preemption, an_endless_loop_does_not_starve_even_a_pinned_fiber) {
+  for (const bool shared_stack : {false, true}) {
+    runtime one = one_thread();
+    std::atomic<bool> stop{false};
+    auto hog = one.spawn({.shared_stack = shared_stack, .preemptible = true}, [&] { compute_until(stop); });
+    poll_until([&] { return one.stats().preemptions > 0; });
+    one.spawn({.shared_stack = true}, [&] { this_fiber::sleep_for(1ms), stop = true; }).join();
+    EXPECT_NO_THROW(hog.join());
+  }
+}
+
+template <class Number>
+[[gnu::always_inline]] inline double iterate(int seed) {
+  Number value = Number{} + 0.1 + seed / 100.0;
+  for (int i = 0; i < 1'000'000; ++i) value = 3.9 * value * (1 - value);
+  if constexpr (std::is_floating_point_v<Number>) {
+    return static_cast<double>(value);
+  } else {
+    return value[0] + value[sizeof(Number) / sizeof(double) - 1];
+  }
+}
+
+[[gnu::noinline]] double in_x87(int seed) { return iterate<long double>(seed); }
+[[gnu::noinline]] double in_sse(int seed) { return iterate<double __attribute__((vector_size(16)))>(seed); }
+[[gnu::noinline, gnu::target("avx")]] double in_avx(int seed) {
+  return iterate<double __attribute__((vector_size(32)))>(seed);
+}
+
+[[gnu::noinline]] double allocating_and_throwing(int seed) {
+  double sum = 0;
+  for (int i = 0; i < 500; ++i) {
+    try {
+      throw std::vector<int>(1000, seed + i);
+    } catch (const std::vector<int>& values) {
+      for (const int value : values) sum = sum * 0.999 + value;
+    }
+  }
+  return sum;
+}
+
+TEST(preemption, computations_give_the_same_bits_as_undisturbed) {
+  std::vector<double (*)(int)> kernels{in_x87, in_sse, allocating_and_throwing};
+  if (__builtin_cpu_supports("avx")) kernels.push_back(in_avx);
+  for (const auto kernel : kernels) {
+    runtime one = one_thread();
+    const double expected[] = {kernel(0), kernel(1), kernel(2)};
+    one.run([&] {
+      const auto body = [&](int own) {
+        while (one.stats().preemptions < 30) ASSERT_EQ(kernel(own), expected[own]);
+      };
+      auto all = spawn_many(3, body, preemptible);
+      join_all(all);
+    });
+  }
+}
+
+TEST(preemption, no_other_fibers_system_call_is_interrupted) {
+  runtime one({.workers = 1, .spare_threads = 0, .time_slice = 100us});
+  std::atomic<bool> stop{false};
+  // Each run ends by itself at about the time when the signal is sent.
+  auto hog = one.spawn(preemptible, [&] {
+    for (int round = 0; !stop; ++round) {
+      for (volatile int i = round % 50 * 4000; i > 0;) i = i - 1;
+      this_fiber::yield();
+    }
+  });
+  one.run([&] {
+    for (int calls = 0; calls < 100 || one.stats().preemptions < 10; ++calls) {
+      const timespec pause{0, 200'000};
+      EXPECT_EQ(ppoll(nullptr, 0, &pause, nullptr), 0);
+      this_fiber::yield();
+    }
+    stop = true;
+  });
+}
+
+TEST(preemption, a_guard_holds_it_off_and_a_fiber_keeps_its_thread) {
+  runtime two({.workers = 2, .spare_threads = 0, .time_slice = 400us});
+  two.run([&] {
+    std::atomic<int> guarded[2]{};
+    const auto body = [&](int) {
+      const pid_t thread = gettid();
+      while (two.stats().preemptions < 20) {
+        const no_preempt outer;
+        {
+          const no_preempt inner;
+        }
+        std::atomic<int>& on_this_worker = guarded[this_fiber::worker()];
+        EXPECT_EQ(++on_this_worker, 1);
+        in_sse(0);
+        --on_this_worker;
+        EXPECT_EQ(gettid(), thread);
+      }
+    };
+    auto all = spawn_many(5, body, preemptible);
+    join_all(all);
+  });
+}
+
+bool has_handler(int signal) {
+  struct sigaction action{};
+  sigaction(signal, nullptr, &action);
+  return action.sa_handler != SIG_DFL;
+}
+
+TEST(preemption, the_signal_is_the_chosen_one_taken_only_on_first_use_and_never_from_the_program) {
+  runtime chosen({.workers = 1, .spare_threads = 0, .time_slice = 400us, .preempt_signal = SIGUSR2});
+  chosen.run([] { const no_preempt harmless; });
+  EXPECT_FALSE(has_handler(SIGUSR2));
+  std::atomic<bool> stop{false};
+  auto hog = chosen.spawn(preemptible, [&] { compute_until(stop); });
+  poll_until([&] { return chosen.stats().preemptions > 0; });
+  stop = true;
+  EXPECT_TRUE(has_handler(SIGUSR2));
+
+  std::signal(SIGUSR1, [](int) {});
+  runtime clashing({.workers = 1, .preempt_signal = SIGUSR1});
+  EXPECT_TRUE(
+      throws<std::invalid_argument>("preempt_signal", [&] { (void)clashing.spawn(preemptible, [] {}); }));
+  hog.join();
+  std::signal(SIGUSR2, SIG_DFL);
+}
+
+#endif
+
+}  // namespace
+}  // namespace twill::test

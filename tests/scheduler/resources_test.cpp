@@ -1,0 +1,126 @@
+// Memory, mappings and CPU. Sanitizers use all three themselves, so these tests mean nothing under them.
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "scheduler/support.hpp"
+
+#if !TWILL_TSAN && !TWILL_ASAN
+
+namespace twill::test {
+namespace {
+
+using resources = in_fresh_process;
+
+bool has_guard_regions() {
+  constexpr int madv_guard_install = 102;
+  const auto page = static_cast<std::size_t>(getpagesize());
+  void* const probe = mmap(nullptr, page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const at_exit unmap{[&] { munmap(probe, page); }};
+  return madvise(probe, page, madv_guard_install) == 0;
+}
+
+void park_a_burst_and_let_it_go() {
+  // More than could have a mapping each under the default vm.max_map_count.
+  const int count = has_guard_regions() ? 100'000 : 20'000;
+  runtime two({.workers = 2});
+  const std::size_t resident_before = memory_in_use().resident;
+  const std::size_t mappings_before = mapping_count();
+  std::size_t peak = 0;
+  two.run([&] {
+    auto gate = spawn(park_until_cancelled);
+    auto all = spawn_many(count, [&](int) { gate.wait(); });
+    for (const auto& one : all) until_parked(one);
+    peak = memory_in_use().resident - resident_before;
+    gate.cancel();
+    join_all(all);
+  });
+  EXPECT_LE(peak / static_cast<std::size_t>(count), static_cast<std::size_t>(getpagesize()) + 600);
+  poll_until([&] {
+    return memory_in_use().resident < resident_before + peak / 10 && mapping_count() < mappings_before + 2000;
+  });
+}
+
+TEST_F(resources, a_parked_fiber_costs_a_page_and_its_record_and_a_burst_is_given_back) {
+  run_apart(park_a_burst_and_let_it_go);
+}
+
+void run_out_of_stacks() {
+  run_alone([] {
+    auto gate = spawn(park_until_cancelled);
+    std::vector<fiber<void>> parked;
+    parked.reserve(100'000);
+    limit_address_space(std::size_t{256} << 20);
+    do {
+      // Destroying the callable waits for this other fiber, although there is no stack to run the callable
+      // on.
+      parked.push_back(spawn([&, other = spawn([] {})] { gate.wait(); }));
+      yield_until([&] { return parked.back().state() >= fiber_state::waiting; });
+    } while (parked.back().state() != fiber_state::finished);
+    EXPECT_TRUE(throws<std::system_error>("stack", [&] { parked.back().join(); }));
+    parked.pop_back();
+    gate.cancel();
+    for (auto& one : parked) one.wait();
+    EXPECT_EQ(spawn([] { return 1; }).join(), 1);
+  });
+}
+
+TEST_F(resources, a_fiber_with_no_stack_ends_with_an_error_and_the_others_go_on) {
+  run_apart(run_out_of_stacks);
+}
+
+long wakeups_of_other_threads() {
+  rusage all{};
+  rusage own{};
+  getrusage(RUSAGE_SELF, &all);
+  getrusage(RUSAGE_THREAD, &own);
+  return all.ru_nvcsw - own.ru_nvcsw;
+}
+
+void settle_to_no_wakeups() {
+  runtime eight({.workers = 8});
+  auto sleeper = eight.spawn([] { this_fiber::sleep_for(1h); });
+  eight.run([] { migrate(); });
+  // A runtime that ticks at least once in this long never gets out of the loop.
+  long before = 0;
+  do {
+    before = wakeups_of_other_threads();
+    std::this_thread::sleep_for(1500ms);
+  } while (wakeups_of_other_threads() != before);
+  EXPECT_EQ(eight.run([] { return 1; }), 1);
+}
+
+TEST_F(resources, an_idle_runtime_comes_to_make_no_wakeups) { run_apart(settle_to_no_wakeups); }
+
+// The filter is inherited, so that the program started afresh finds no membarrier from its first instruction.
+void deny_membarrier() {
+  sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_membarrier, 0, 1),
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+                         BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  const sock_fprog program{std::size(rules), rules};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+void steal_and_migrate() {
+  runtime({.workers = 4}).run([] {
+    auto all = spawn_many(20'000, [](int own) { return this_fiber::yield(), own; });
+    for (int i = 0; i < 20'000; ++i) ASSERT_EQ(all[static_cast<std::size_t>(i)].join(), i);
+    migrate();
+  });
+}
+
+TEST_F(resources, stealing_works_where_membarrier_is_forbidden) {
+  std::thread([] {
+    deny_membarrier();
+    run_apart(steal_and_migrate);
+  }).join();
+}
+
+}  // namespace
+}  // namespace twill::test
+
+#endif
