@@ -1,1 +1,23 @@
-target_sources(twill PRIVATE make_poller.cpp)
+target_sources(twill PRIVATE
+  connect_operation.cpp
+  connection_group.cpp
+  descriptor.cpp
+  endpoint.cpp
+  epoll_poller.cpp
+  epoll_set.cpp
+  file.cpp
+  file_operation.cpp
+  io_error.cpp
+  make_poller.cpp
+  read_buffer.cpp
+  readiness.cpp
+  resolve.cpp
+  send_file.cpp
+  signal_set.cpp
+  socket_calls.cpp
+  sockets.cpp
+  stream_base.cpp
+  tcp.cpp
+  thread_watcher.cpp
+  udp.cpp
+  unix_socket.cpp)

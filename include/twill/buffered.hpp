@@ -1,0 +1,182 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <type_traits>
+#include <utility>
+
+#include <twill/buffer.hpp>
+#include <twill/detail/io/read_buffer.hpp>
+#include <twill/io_error.hpp>
+
+namespace twill {
+namespace detail {
+struct buffered_access;
+}
+
+/// Owns a stream, and reads it in large pieces so that taking a line or a few bytes is cheap. Writes go
+/// straight out, except what is given to `queue`.
+///
+///     twill::buffered client{listener.accept()};
+///     while (auto line = client.read_line()) client.write_all(*line, "\n");
+///
+/// Calls park and throw as the stream's do. Each that reads also takes a last `std::error_code&`, to set
+/// instead of throwing `std::system_error`. One reader, one writer and `close` may use it at once if the
+/// stream allows.
+template <class Stream>
+class buffered {
+ public:
+  /// `line_limit` is the longest line that `read_line` gives, not counting its ending.
+  explicit buffered(Stream stream, std::size_t line_limit = 64 << 10)
+      : stream_(std::forward<Stream>(stream)), input_(line_limit) {}
+
+  std::remove_reference_t<Stream>& stream() noexcept { return stream_; }
+  const std::remove_reference_t<Stream>& stream() const noexcept { return stream_; }
+
+  /// The next line without its "\n" or "\r\n", or nothing at the end of the stream. The last line needs no
+  /// ending. One past the limit is `io_errc::line_too_long`. If it fails or is cancelled, it has taken
+  /// nothing.
+  std::optional<std::string> read_line() { return next_line(); }
+  std::optional<std::string> read_line(std::error_code& error) { return next_line(error); }
+
+  /// As the stream's `read`.
+  std::size_t read(mutable_buffer into) { return read_some(into); }
+  std::size_t read(mutable_buffer into, std::error_code& error) { return read_some(into, error); }
+
+  /// Fills the buffer. An earlier end of the stream is `io_errc::unexpected_end`. It may be cut short
+  /// part-way: however it ends, `done` is the number of bytes taken.
+  void read_exact(mutable_buffer into) {
+    std::size_t done = 0;
+    read_exact(into, done);
+  }
+  void read_exact(mutable_buffer into, std::error_code& error) {
+    std::size_t done = 0;
+    read_exact(into, done, error);
+  }
+  void read_exact(mutable_buffer into, std::size_t& done) {
+    if (!read_whole(into, done)) detail::throw_unexpected_end(into.size(), done);
+  }
+  void read_exact(mutable_buffer into, std::size_t& done, std::error_code& error) {
+    if (!read_whole(into, done, error) && !error) error = io_errc::unexpected_end;
+  }
+
+  /// What has been read from the stream and not yet taken. The view lasts until the next call that reads.
+  std::string_view peek() const noexcept { return input_.unread(); }
+
+  /// Takes up to `size` bytes of `peek()`, and drops them.
+  void consume(std::size_t size) noexcept { input_.consume(size); }
+
+  /// Reads once more from the stream, and returns how much `peek()` grew: 0 at the end. It has no limit.
+  std::size_t fill() { return read_more(); }
+  std::size_t fill(std::error_code& error) { return read_more(error); }
+
+  /// Keeps a copy of `bytes` until the next `flush` or write. It never parks. Closing drops what is queued.
+  void queue(const_buffer bytes) {
+    output_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  }
+  std::size_t queued() const noexcept { return output_.size() - flushed_; }
+
+  /// Writes what is queued. If it fails or is cancelled, the rest stays queued.
+  void flush() { write_queued(); }
+  void flush(std::error_code& error) {
+    error.clear();
+    write_queued(error);
+  }
+
+  /// These flush, and then call the stream's own, with any of its overloads.
+  template <class... Args>
+    requires requires(Stream& stream, Args&... args) { stream.write(args...); }
+  std::size_t write(Args&&... args) {
+    return flushed_before(args...) ? stream_.write(args...) : 0;
+  }
+  template <class... Args>
+  void write_all(Args&&... args) {
+    if (flushed_before(args...)) stream_.write_all(args...);
+  }
+  template <class... Args>
+  void shutdown_write(Args&&... args) {
+    if (flushed_before(args...)) stream_.shutdown_write(args...);
+  }
+
+  void close() { stream_.close(); }
+
+ private:
+  friend struct detail::buffered_access;
+
+  // Below, `error` is one std::error_code or nothing.
+  template <class... Error>
+  std::size_t read_more(Error&... error) {
+    const std::size_t size = stream_.read(input_.room(), error...);
+    input_.filled(size);
+    return size;
+  }
+
+  template <class... Error>
+  std::optional<std::string> next_line(Error&... error) {
+    for (bool at_end = false;;) {
+      std::error_code too_long;
+      std::optional<std::string> line = input_.take_line(at_end, too_long);
+      if (too_long && sizeof...(error) == 0) input_.throw_line_too_long();
+      ((error = too_long), ...);
+      if (line || too_long || at_end) return line;
+      at_end = read_more(error...) == 0;
+      if ((static_cast<bool>(error) || ...)) return std::nullopt;
+    }
+  }
+
+  template <class... Error>
+  std::size_t read_some(mutable_buffer into, Error&... error) {
+    (error.clear(), ...);
+    if (into.empty() || (peek().empty() && into.size() >= detail::read_buffer::usual_size)) {
+      return stream_.read(into, error...);
+    }
+    if (peek().empty()) read_more(error...);
+    return input_.take(into);
+  }
+
+  template <class... Error>
+  bool read_whole(mutable_buffer into, std::size_t& done, Error&... error) {
+    done = 0;
+    do {
+      const std::size_t size = read_some(into.from(done), error...);
+      if (size == 0) return false;
+      done += size;
+    } while (done < into.size());
+    return true;
+  }
+
+  template <class... Error>
+  void write_queued(Error&... error) {
+    while (queued() != 0 && !(static_cast<bool>(error) || ...)) {
+      flushed_ += stream_.write(const_buffer(output_).from(flushed_), error...);
+    }
+    if (queued() != 0) return;
+    output_.clear();
+    flushed_ = 0;
+  }
+
+  // Flushes on behalf of a call with these arguments, and fills in its `done` and `error` if that fails.
+  template <class... Args>
+  bool flushed_before(Args&... args) {
+    if (queued() == 0) return true;
+    std::error_code* error = nullptr;
+    [[maybe_unused]] const auto note = [&]<class Arg>(Arg& arg) {
+      if constexpr (std::same_as<Arg, std::error_code>) error = &arg;
+      if constexpr (std::same_as<Arg, std::size_t>) arg = 0;
+    };
+    (note(args), ...);
+    error != nullptr ? flush(*error) : flush();
+    return queued() == 0;
+  }
+
+  Stream stream_;
+  detail::read_buffer input_;
+  std::string output_;
+  std::size_t flushed_ = 0;
+};
+
+}  // namespace twill

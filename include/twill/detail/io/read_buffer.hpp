@@ -1,0 +1,48 @@
+#pragma once
+
+#include <cstddef>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <system_error>
+
+#include <twill/buffer.hpp>
+
+namespace twill::detail {
+
+/// Bytes that have been read from a stream and not yet taken: the part of `buffered` that never waits.
+class read_buffer {
+ public:
+  /// A read at least this large gains nothing from passing through the buffer.
+  static constexpr std::size_t usual_size = 4096;
+
+  explicit read_buffer(std::size_t line_limit) noexcept : line_limit_(line_limit) {}
+
+  std::string_view unread() const noexcept {
+    // A moved-from buffer keeps its positions, but not its storage.
+    return storage_.size() < end_ ? std::string_view()
+                                  : std::string_view(storage_.data() + begin_, end_ - begin_);
+  }
+  void consume(std::size_t size) noexcept;
+  std::size_t take(mutable_buffer into) noexcept;
+
+  /// Where to read to. It is never empty; filled() says how much came.
+  mutable_buffer room();
+  void filled(std::size_t size) noexcept { end_ += size; }
+
+  /// Takes the next line if it is whole, or `at_end` whatever is left. Sets `error` for one past the limit.
+  std::optional<std::string> take_line(bool at_end, std::error_code& error);
+
+  [[noreturn]] void throw_line_too_long() const;
+
+ private:
+  std::string storage_;
+  std::size_t begin_ = 0;
+  std::size_t end_ = 0;
+  std::size_t searched_ = 0;  // This many unread bytes have no newline, which keeps a slow line linear.
+  std::size_t line_limit_;
+};
+
+[[noreturn]] void throw_unexpected_end(std::size_t wanted, std::size_t got);
+
+}  // namespace twill::detail

@@ -1,0 +1,150 @@
+#pragma once
+
+#include <cerrno>
+#include <concepts>
+#include <cstdint>
+#include <string>
+#include <utility>
+
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/io/descriptor.hpp>
+#include <twill/detail/wait/wait.hpp>
+
+// Waiting for descriptors. The rules cited are those of `descriptor`.
+namespace twill::detail {
+
+/// The bits of poll(2). Errors and hang-ups end every wait, asked for or not.
+using poll_events = std::uint32_t;
+inline constexpr poll_events poll_in = 0x1;
+inline constexpr poll_events poll_out = 0x4;
+
+/// What a system call gives: a count or a descriptor, or minus an errno value.
+using call_result = long;
+
+/// How far twill can trust what it remembers of a descriptor.
+enum class tracking : std::uint8_t {
+  none,        ///< It may be closed and reused unannounced, so every wait renews the watch.
+  announced,   ///< retire_descriptor() precedes its closing, or fresh_descriptor() follows.
+  connection,  ///< Always retired; and nobody minds if the kernel lets go of it a moment after close().
+};
+
+/// "fd 7", for a wait whose resource is a `descriptor`.
+std::string describe_descriptor(const void* entry);
+
+constexpr wait_kind descriptor_wait(const char* name) noexcept {
+  return {.name = name, .describe = &describe_descriptor};
+}
+
+inline void refuse_simulated_io() {
+  if (this_thread().virtual_now != nullptr) [[unlikely]] {
+    throw_logic_error("real I/O is not possible under simulate");
+  }
+}
+
+/// The waiting half of an operation on a descriptor. Any number may wait for the same events, and all wake.
+/// A file that epoll cannot watch never has an event.
+class readiness_wait : public wait_node {
+ public:
+  readiness_wait(descriptor_ref target, poll_events events, tracking trust) noexcept
+      : target_(target), events_(events), trust_(trust) {}
+
+  descriptor_ref target() const noexcept { return target_; }
+  poll_events events() const noexcept { return events_; }
+
+  /// Precedes each call that may find the descriptor not ready. Rule 3.
+  void observe() noexcept {
+    if (target_.entry != nullptr) seen_ = edges();
+  }
+
+  /// Why enlist() failed, as an errno value, or 0. The next attempt must end the operation with it.
+  int failure() const noexcept { return failure_; }
+
+  bool enlist(waiter& self, case_index as_case) noexcept;
+  void withdraw() noexcept;
+  static bool complete(case_index) noexcept { return false; }
+
+ protected:
+  std::uint32_t seen() const noexcept { return seen_; }
+  void retarget(descriptor_ref target) noexcept { target_ = target; }
+
+ private:
+  std::uint32_t edges() const noexcept {
+    return (events_ != poll_out ? target_.entry->input_edges.load(acquire) : 0) +
+           (events_ != poll_in ? target_.entry->output_edges.load(acquire) : 0);
+  }
+
+  descriptor_ref target_;
+  poll_events events_;
+  std::uint32_t seen_ = 0;
+  int failure_ = 0;
+  tracking trust_;
+};
+
+/// A system call that does not block, and gives -EAGAIN until one of its `events` comes. Only the waiter
+/// makes it, while it runs, so it may point into a shared stack.
+template <class Call>
+concept nonblocking_call = requires(Call& call, int fd) {
+  { Call::kind } -> std::same_as<const wait_kind&>;
+  { Call::events } -> std::convertible_to<poll_events>;
+  { call(fd) } noexcept -> std::same_as<call_result>;
+};
+
+/// Repeats a call until it gives something other than -EAGAIN. Closing the descriptor makes that -EBADF.
+template <nonblocking_call Call>
+class io_operation : public readiness_wait {
+ public:
+  io_operation(descriptor_ref on, tracking trust, Call call) noexcept
+      : readiness_wait(on, Call::events, trust), call_(std::move(call)) {}
+
+  wait_reason reason() const noexcept { return {&Call::kind, target().entry}; }
+
+  bool attempt() {
+    refuse_simulated_io();
+    observe();
+    return try_call();
+  }
+
+  call_result result() const noexcept { return result_; }
+  Call& call() noexcept { return call_; }
+
+ protected:
+  bool try_call() noexcept {
+    const descriptor_use use(target());
+    result_ = failure() != 0 ? -failure() : call_(use.fd());
+    return result_ != -EAGAIN || failure() != 0;
+  }
+
+ private:
+  Call call_;
+  call_result result_ = 0;
+};
+
+/// Runs an operation that has a result() to its end. Throws `cancelled`.
+template <wait_operation Operation, class... Args>
+auto perform(Args&&... args) {
+  const off_stack<Operation> operation(std::forward<Args>(args)...);
+  wait(*operation);
+  return operation->result();
+}
+
+/// Waits until poll(2) would report something for `fd`, whoever owns it. Regular files are always ready.
+class poll_operation : public readiness_wait {
+ public:
+  poll_operation(int fd, poll_events wanted) noexcept : readiness_wait({}, wanted, tracking::none), fd_(fd) {}
+
+  wait_reason reason() const noexcept;
+  bool attempt();
+
+  /// The events, as in `revents`; or minus an errno value, -EBADF if `fd` is not open or was retired
+  /// meanwhile.
+  call_result result() const noexcept { return result_; }
+
+  /// Throws std::system_error if result() is an error.
+  void finish() const;
+
+ private:
+  int fd_;
+  call_result result_ = 0;
+};
+
+}  // namespace twill::detail

@@ -1,0 +1,87 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <system_error>
+
+#include <twill/buffer.hpp>
+#include <twill/detail/io/socket_base.hpp>
+#include <twill/io_error.hpp>
+
+namespace twill {
+class file;
+}
+
+namespace twill::detail {
+
+/// What `tcp_stream` and `unix_stream` share. One reader, one writer and `close` may use a stream at once,
+/// from any fibers or threads.
+///
+/// Reads and writes park while the kernel has no data or no room. They throw `cancelled` if the caller is,
+/// and `std::system_error` on failure, unless they are given an `error` to set. Nothing raises `SIGPIPE`.
+class stream_base : public socket_base {
+ public:
+  /// Reads at least one byte, or returns 0 at the end of the stream. If it throws, it has read nothing. An
+  /// empty buffer is `std::invalid_argument`.
+  std::size_t read(mutable_buffer into);
+  std::size_t read(mutable_buffer into, std::error_code& error);
+
+  /// Fills the buffer. An earlier end of the stream is `io_errc::unexpected_end`. It may be cut short
+  /// part-way: however it ends, `done` is the number of bytes read.
+  void read_exact(mutable_buffer into);
+  void read_exact(mutable_buffer into, std::error_code& error);
+  void read_exact(mutable_buffer into, std::size_t& done);
+  void read_exact(mutable_buffer into, std::size_t& done, std::error_code& error);
+
+  /// Writes as much as the kernel takes at once, and returns how much. If it throws, it has written nothing.
+  std::size_t write(const_buffer bytes);
+  std::size_t write(const_buffer bytes, std::error_code& error);
+  std::size_t write(std::span<const const_buffer> buffers);
+  std::size_t write(std::span<const const_buffer> buffers, std::error_code& error);
+
+  /// Writes every buffer, in one system call if the kernel has room. It may be cut short part-way: however it
+  /// ends, `done` is the number of bytes written.
+  template <std::convertible_to<const_buffer>... More>
+  void write_all(const_buffer first, More&&... more) {
+    const const_buffer all[] = {first, const_buffer(more)...};
+    write_all(std::span<const const_buffer>(all));
+  }
+  void write_all(const_buffer bytes, std::error_code& error) { write_all({&bytes, 1}, error); }
+  void write_all(const_buffer bytes, std::size_t& done) { write_all({&bytes, 1}, done); }
+  void write_all(const_buffer bytes, std::size_t& done, std::error_code& error) {
+    write_all({&bytes, 1}, done, error);
+  }
+  void write_all(std::span<const const_buffer> buffers);
+  void write_all(std::span<const const_buffer> buffers, std::error_code& error);
+  void write_all(std::span<const const_buffer> buffers, std::size_t& done);
+  void write_all(std::span<const const_buffer> buffers, std::size_t& done, std::error_code& error);
+
+  /// Writes `size` bytes of `source` from `offset` on, without copying them through the process. Parks also
+  /// while they come from the disk. A file that ends sooner is `io_errc::unexpected_end`. `done` is as for
+  /// `write_all`.
+  void send_file(const file& source, std::uint64_t offset, std::size_t size);
+  void send_file(const file& source, std::uint64_t offset, std::size_t size, std::error_code& error);
+  void send_file(const file& source, std::uint64_t offset, std::size_t size, std::size_t& done);
+  void send_file(const file& source, std::uint64_t offset, std::size_t size, std::size_t& done,
+                 std::error_code& error);
+
+  /// Ends the outgoing half: the peer reads what was written, and then the end. Reading goes on. Does not
+  /// park.
+  void shutdown_write();
+  void shutdown_write(std::error_code& error) noexcept;
+
+ protected:
+  stream_base() = default;
+  stream_base(owned_descriptor opened, socket_label peer, bool short_read_drains) noexcept
+      : socket_base(std::move(opened), std::move(peer)), short_read_drains_(short_read_drains) {}
+  stream_base(stream_base&&) noexcept = default;
+  stream_base& operator=(stream_base&&) noexcept = default;
+  ~stream_base() = default;
+
+ private:
+  bool short_read_drains_ = false;
+};
+
+}  // namespace twill::detail

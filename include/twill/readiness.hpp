@@ -1,0 +1,19 @@
+#pragma once
+
+#include <system_error>
+
+namespace twill {
+
+/// Parks until a read of `fd` would not block, which includes its end and an error. `fd` is anything that
+/// poll(2) takes, and stays the caller's; a regular file is always ready. Any number may wait at once.
+///
+/// Throws `cancelled`. Throws `std::system_error`, or sets `error`, if `fd` is not open or twill closes it
+/// meanwhile. Only with the hooks does a plain close(2) end the wait.
+void wait_readable(int fd);
+void wait_readable(int fd, std::error_code& error);
+
+/// As `wait_readable`, for a write.
+void wait_writable(int fd);
+void wait_writable(int fd, std::error_code& error);
+
+}  // namespace twill

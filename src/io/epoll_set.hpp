@@ -1,0 +1,43 @@
+#pragma once
+
+#include <sys/epoll.h>
+
+#include <array>
+#include <cstddef>
+
+#include "io/system_calls.hpp"
+#include "io/watcher.hpp"
+
+namespace twill::detail {
+
+/// An edge-triggered epoll instance. One thread at a time delivers; any may watch.
+class epoll_set {
+ public:
+  /// Throws std::system_error.
+  epoll_set();
+
+  int fd() const noexcept { return epoll_.get(); }
+
+  /// As watcher::watch(). `known` is a guess at whether it is in the set already.
+  call_result watch(const descriptor& entry, bool known) const noexcept;
+
+  /// Adds a descriptor of the owner's own, which deliver() reports as the bit `flag`. Throws
+  /// std::system_error.
+  void watch_own(int own_fd, unsigned flag) const;
+
+  /// In deliver()'s result: more events may be waiting.
+  static constexpr unsigned batch_full = 1U << 30;
+
+  /// Delivers a batch of events, first waiting for one if `block`. Gives the flags of the owner's descriptors
+  /// among them.
+  unsigned deliver(bool block) noexcept;
+
+ private:
+  sys::unique_fd epoll_;
+  std::array<epoll_event, 256> events_{};
+};
+
+/// Gives `made`, a descriptor, or throws the error that it is.
+long made_for_poller(long made, const char* what);
+
+}  // namespace twill::detail

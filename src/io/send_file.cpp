@@ -1,0 +1,93 @@
+#include <algorithm>
+#include <csignal>
+#include <ctime>
+
+#include <twill/detail/io/socket_calls.hpp>
+#include <twill/detail/io/stream_base.hpp>
+#include <twill/file.hpp>
+#include <twill/offload.hpp>
+
+#include "io/system_calls.hpp"
+
+namespace twill::detail {
+namespace {
+
+constexpr std::size_t chunk_size = 256 << 10;
+
+// The kernel's signal sets, which are smaller than libc's.
+using signal_mask = std::uint64_t;
+constexpr signal_mask only_sigpipe = signal_mask{1} << (SIGPIPE - 1);
+
+bool sigpipe_is_pending() noexcept {
+  signal_mask pending = 0;
+  sys::call(SYS_rt_sigpending, &pending, sizeof pending);
+  return (pending & only_sigpipe) != 0;
+}
+
+// sendfile has no RWF_NOWAIT, so a pool thread brings a chunk in first unless both its ends are cached.
+void bring_into_cache(const file& source, std::uint64_t offset, std::size_t size) {
+  const auto is_cached = [&](std::uint64_t at) {
+    std::byte probe{};
+    return read_cached(file_access::request(source, file_action::read, {&probe, 1}, at)) != -EAGAIN;
+  };
+  if (current_waiter().kind == waiter_kind::thread || (is_cached(offset) && is_cached(offset + size - 1)))
+    return;
+  offload([fd = source.native_handle(), offset, size] {
+    sys::call(SYS_readahead, fd, offset, size);
+    std::byte last{};  // readahead only starts the reading.
+    sys::call_whole(SYS_pread64, fd, &last, 1, offset + size - 1);
+  });
+}
+
+}  // namespace
+
+call_result send_file_call::operator()(int fd) const noexcept {
+  signal_mask before = 0;
+  sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &only_sigpipe, &before, sizeof before);
+  const bool was_blocked = (before & only_sigpipe) != 0;
+  const bool was_pending = was_blocked && sigpipe_is_pending();
+
+  std::uint64_t position = offset;
+  sys::before_sending();
+  const call_result result = sys::call_whole(SYS_sendfile, fd, source, &position, size);
+
+  // A short count can hide an EPIPE too.
+  if (result != static_cast<call_result>(size) && result != -EAGAIN && !was_pending) {
+    const timespec at_once{};
+    sys::call(SYS_rt_sigtimedwait, &only_sigpipe, nullptr, &at_once, sizeof only_sigpipe);
+  }
+  if (!was_blocked) sys::call(SYS_rt_sigprocmask, SIG_UNBLOCK, &only_sigpipe, nullptr, sizeof only_sigpipe);
+  return result;
+}
+
+void stream_base::send_file(const file& source, std::uint64_t offset, std::size_t size) {
+  std::size_t done = 0;
+  send_file(source, offset, size, done);
+}
+
+void stream_base::send_file(const file& source, std::uint64_t offset, std::size_t size,
+                            std::error_code& error) {
+  std::size_t done = 0;
+  send_file(source, offset, size, done, error);
+}
+
+void stream_base::send_file(const file& source, std::uint64_t offset, std::size_t size, std::size_t& done) {
+  std::error_code error;
+  send_file(source, offset, size, done, error);
+  if (error)
+    fail(error, "send " + (source.is_open() ? file_access::name(source) : "a file that is not open") + " to");
+}
+
+void stream_base::send_file(const file& source, std::uint64_t offset, std::size_t size, std::size_t& done,
+                            std::error_code& error) {
+  error.clear();
+  for (done = 0; done < size && !error;) {
+    const send_file_call call{source.native_handle(), offset + done, std::min(size - done, chunk_size)};
+    bring_into_cache(source, call.offset, call.size);
+    const call_result sent = perform<io_operation<send_file_call>>(ref(), tracking::connection, call);
+    error = sent == 0 ? io_errc::unexpected_end : error_in(sent);
+    if (sent > 0) done += static_cast<std::size_t>(sent);
+  }
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,108 @@
+// The io layer's way to the kernel. It goes round libc's functions, which the hooks library replaces with
+// ones that call this layer. Sanitizers watch those same functions, so here they are told by hand.
+#pragma once
+
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstddef>
+#include <type_traits>
+
+#include <twill/detail/base/sanitizers.hpp>
+
+#if TWILL_ASAN
+extern "C" void __asan_loadN(const void* address, std::size_t size);
+extern "C" void __asan_storeN(const void* address, std::size_t size);
+#elif TWILL_TSAN
+#include <sanitizer/linux_syscall_hooks.h>
+#include <sanitizer/tsan_interface.h>
+extern "C" void __tsan_read_range(const void* address, std::size_t size);
+extern "C" void __tsan_write_range(const void* address, std::size_t size);
+#endif
+
+namespace twill::detail::sys {
+
+template <class T>
+long to_register(T value) noexcept {
+  if constexpr (std::is_pointer_v<T> || std::is_null_pointer_v<T>) {
+    return reinterpret_cast<long>(value);
+  } else {
+    return static_cast<long>(value);
+  }
+}
+
+/// Gives the call's result, or minus an errno value. Leaves `errno` alone.
+template <class... Args>
+long call(long number, Args... args) noexcept {
+  int& error = errno;
+  const int before = error;
+  long result = ::syscall(number, to_register(args)...);
+  if (result == -1) {
+    result = -error;
+    error = before;
+  }
+  return result;
+}
+
+/// As call(), and repeats it when a signal interrupts.
+template <class... Args>
+long call_whole(long number, Args... args) noexcept {
+  for (;;) {
+    if (const long result = call(number, args...); result != -EINTR) return result;
+  }
+}
+
+inline void close(int fd) noexcept {
+#if TWILL_TSAN
+  __sanitizer_syscall_pre_close(fd);
+#endif
+  call(SYS_close, fd);
+}
+
+/// Closes a descriptor that nobody waits on at the end of a scope.
+class unique_fd {
+ public:
+  /// Takes what the call that made it gave, which may be an error.
+  explicit unique_fd(long made) noexcept : fd_(static_cast<int>(made)) {}
+  unique_fd(const unique_fd&) = delete;
+  unique_fd& operator=(const unique_fd&) = delete;
+  ~unique_fd() {
+    if (fd_ >= 0) close(fd_);
+  }
+
+  int get() const noexcept { return fd_; }
+
+ private:
+  int fd_;
+};
+
+/// Tells a sanitizer that the kernel read `count` bytes. A negative count, which is an error, is none.
+inline void kernel_read([[maybe_unused]] const void* bytes, [[maybe_unused]] long count) noexcept {
+#if TWILL_ASAN
+  if (count > 0) __asan_loadN(bytes, static_cast<std::size_t>(count));
+#elif TWILL_TSAN
+  if (count > 0) __tsan_read_range(bytes, static_cast<std::size_t>(count));
+#endif
+}
+
+inline void kernel_wrote([[maybe_unused]] void* bytes, [[maybe_unused]] long count) noexcept {
+#if TWILL_ASAN
+  if (count > 0) __asan_storeN(bytes, static_cast<std::size_t>(count));
+#elif TWILL_TSAN
+  if (count > 0) __tsan_write_range(bytes, static_cast<std::size_t>(count));
+#endif
+}
+
+// What precedes a send happens before what follows its receipt. As in ThreadSanitizer's own model of libc,
+// all sockets count as one channel.
+#if TWILL_TSAN
+inline char all_sockets;
+inline void before_sending() noexcept { __tsan_release(&all_sockets); }
+inline void after_receiving() noexcept { __tsan_acquire(&all_sockets); }
+#else
+inline void before_sending() noexcept {}
+inline void after_receiving() noexcept {}
+#endif
+
+}  // namespace twill::detail::sys

@@ -1,0 +1,63 @@
+#pragma once
+
+#include <cstdint>
+
+#include <twill/detail/io/readiness.hpp>
+
+#include "scheduler/poller.hpp"
+
+namespace twill::detail {
+
+class file_operation;
+
+/// Turns a descriptor's edges into calls of deliver_events().
+class watcher {
+ public:
+  /// Never 0 and never reused, so a descriptor may remember a watcher that is gone.
+  std::uint64_t id() const noexcept { return id_; }
+
+  /// Starts or renews the watch, and has what is ready already reported. The caller holds the entry's lock.
+  /// Gives 0, or minus an errno value.
+  virtual call_result watch(descriptor& entry, tracking trust) noexcept = 0;
+
+ protected:
+  watcher() noexcept;
+  ~watcher() = default;
+
+ private:
+  std::uint64_t id_;
+};
+
+/// A watcher whose watch keeps the file open.
+class descriptor_holder {
+ public:
+  /// Ends the watch. The caller holds the entry's lock, and clears its `holder`.
+  virtual void let_go(descriptor& entry) noexcept = 0;
+
+ protected:
+  ~descriptor_holder() = default;
+};
+
+/// What make_poller() makes.
+class io_poller : public poller, public watcher {
+ public:
+  /// Readable while poll_now() has something to deliver.
+  virtual int native_handle() const noexcept = 0;
+
+  /// Starts `operation`, and later calls its deliver(). False if it is for the offload pool to run.
+  virtual bool start(file_operation& /*operation*/) noexcept { return false; }
+};
+
+inline io_poller* current_io_poller() noexcept { return static_cast<io_poller*>(current_poller()); }
+
+/// Finds the watcher for plain threads, whose own thread starts on first use. Gives 0, or minus an errno
+/// value.
+call_result find_thread_watcher(watcher*& found) noexcept;
+
+/// The events that a watch on `entry` asks for.
+poll_events watched_events(const descriptor& entry) noexcept;
+
+/// Counts the edge, and wakes those who wait for any of `events`.
+void deliver_events(int fd, poll_events events) noexcept;
+
+}  // namespace twill::detail
