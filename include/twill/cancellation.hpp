@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <twill/clock.hpp>
+#include <twill/detail/wait/async_result.hpp>
 #include <twill/detail/wait/interrupt.hpp>
 #include <twill/detail/wait/off_stack.hpp>
 
@@ -42,14 +43,15 @@ class shield {
 };
 
 /// Runs `fn` in the calling fiber or thread. Past `deadline` its waits throw `cancelled`, which leaves this
-/// call as `timed_out`. If `fn` returns, its result is kept even when late.
+/// call as `timed_out`. If `fn` returns, its result is kept even when late. A task that it returns is
+/// awaited.
 ///
 /// Calls nest, and the one with the earliest deadline throws. A real cancellation passes through unchanged.
 template <class Clock, class Duration, std::invocable F>
-std::invoke_result_t<F> with_deadline(std::chrono::time_point<Clock, Duration> deadline, F&& fn) {
+detail::final_result_of<F> with_deadline(std::chrono::time_point<Clock, Duration> deadline, F&& fn) {
   const auto scope = detail::make_pooled<detail::cancel_scope>(detail::to_deadline(deadline));
   try {
-    return std::forward<F>(fn)();
+    return detail::call_to_end(std::forward<F>(fn));
   } catch (const cancelled&) {
     if (!scope->timed_out()) throw;
   }
@@ -58,7 +60,7 @@ std::invoke_result_t<F> with_deadline(std::chrono::time_point<Clock, Duration> d
 
 /// `with_deadline`, for a deadline `timeout` from now.
 template <class Rep, class Period, std::invocable F>
-std::invoke_result_t<F> with_timeout(std::chrono::duration<Rep, Period> timeout, F&& fn) {
+detail::final_result_of<F> with_timeout(std::chrono::duration<Rep, Period> timeout, F&& fn) {
   return with_deadline(detail::deadline_after(timeout), std::forward<F>(fn));
 }
 

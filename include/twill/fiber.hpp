@@ -6,7 +6,9 @@
 
 #include <twill/cancellation.hpp>
 #include <twill/clock.hpp>
+#include <twill/detail/scheduler/join.hpp>
 #include <twill/detail/scheduler/launch.hpp>
+#include <twill/detail/wait/async_call.hpp>
 #include <twill/fiber_info.hpp>
 #include <twill/fiber_options.hpp>
 
@@ -15,6 +17,12 @@ namespace detail {
 
 /// The part of `fiber<T>` that does not depend on `T`.
 class fiber_handle {
+ protected:
+  template <class Finish, class Timing = untimed>
+  auto async_wait_as(const char* call, Finish finish, Timing timing = {}) const {
+    return async_wait_on([this, call] { return join_operation(checked(call)); }, finish, timing);
+  }
+
  public:
   fiber_handle() = default;
   fiber_handle(fiber_handle&& other) noexcept : record_(std::exchange(other.record_, nullptr)) {}
@@ -46,6 +54,17 @@ class fiber_handle {
     return wait_to(to_deadline(deadline), "wait_until");
   }
 
+  /// The twins of `wait`, `wait_for` and `wait_until`, for `co_await`.
+  auto async_wait() const { return async_wait_as("async_wait", gives_nothing{}); }
+  template <class Rep, class Period>
+  auto async_wait_for(std::chrono::duration<Rep, Period> timeout) const {
+    return async_wait_as("async_wait_for", gives_whether_in_time{}, timed_for(timeout));
+  }
+  template <class Clock, class Duration>
+  auto async_wait_until(std::chrono::time_point<Clock, Duration> deadline) const {
+    return async_wait_as("async_wait_until", gives_whether_in_time{}, timed_until(deadline));
+  }
+
   /// From now on the fiber's waits throw `cancelled`. Does not wait, and does nothing on an empty handle.
   void cancel() const noexcept;
 
@@ -68,6 +87,9 @@ class fiber_handle {
 
   /// Waits, empties the handle, and returns the record with its value; or frees it and throws the failure.
   fiber_record& take_finished();
+
+  /// The same, for a fiber that has finished.
+  fiber_record& take_outcome();
 
  private:
   friend struct fiber_access;
@@ -124,6 +146,15 @@ class fiber : public detail::fiber_handle {
   /// an empty handle, or when a fiber joins itself.
   T join() { return detail::take_result<T>(take_finished()); }
 
+  /// The twin of `join`, for `co_await`.
+  auto async_join() {
+    return async_wait_as("async_join",
+                         [this](const detail::join_operation&, detail::wait_status status) -> T {
+                           detail::took_effect(status);
+                           return detail::take_result<T>(take_outcome());
+                         });
+  }
+
  private:
   friend struct detail::fiber_access;
   explicit fiber(detail::fiber_record* record) noexcept : fiber_handle(record) {}
@@ -142,6 +173,9 @@ template <class F, class... Args>
 
 /// Starts `fn(args...)` as a fiber on the caller's runtime, or from a plain thread on the default one. `fn`
 /// and the arguments are moved or copied; pass a reference with `std::ref`. The caller goes on at once.
+///
+/// `fn` may also be a `task`, or return one. That runs with no stack of its own, and `fn` and the arguments
+/// last until its end.
 ///
 /// A fiber whose stack cannot be allocated ends with `std::system_error`, as if it had thrown it.
 template <class F, class... Args>

@@ -6,6 +6,7 @@
 
 #include <twill/detail/scheduler/offload_job.hpp>
 #include <twill/detail/scheduler/result_slot.hpp>
+#include <twill/detail/wait/async_result.hpp>
 
 namespace twill {
 namespace detail {
@@ -13,7 +14,7 @@ namespace detail {
 template <class F>
 class offloaded_call final : public offload_operation {
  public:
-  using result_type = std::invoke_result_t<F>;
+  using result_type = final_result_of<F>;
 
   explicit offloaded_call(F&& fn) : fn_(std::move(fn)) {}
   ~offloaded_call() {
@@ -24,7 +25,7 @@ class offloaded_call final : public offload_operation {
 
  private:
   void work() override {
-    result_.fill(std::move(fn_));
+    result_.fill([this]() -> result_type { return call_to_end(std::move(fn_)); });
     filled_ = true;
   }
 
@@ -41,7 +42,7 @@ class offloaded_call final : public offload_operation {
 /// Throws `cancelled` if the caller already is. Once `fn` has been handed over it is never abandoned, so it
 /// may use the caller's locals, unless those are on a shared stack.
 template <std::invocable F>
-std::invoke_result_t<F> offload(F fn) {
+detail::final_result_of<F> offload(F fn) {
   const detail::off_stack<detail::offloaded_call<F>> call(std::move(fn));
   detail::run_offloaded(*call);
   return call->take();

@@ -74,9 +74,12 @@ bool fiber_handle::wait_to(clock::time_point deadline, const char* call) const {
 }
 
 fiber_record& fiber_handle::take_finished() {
-  fiber_record& fiber = checked("join");
-  join_until(fiber, no_deadline);
-  record_ = nullptr;
+  join_until(checked("join"), no_deadline);
+  return take_outcome();
+}
+
+fiber_record& fiber_handle::take_outcome() {
+  fiber_record& fiber = *std::exchange(record_, nullptr);
   if (fiber.outcome != fiber_outcome::value) [[unlikely]]
     release_and_throw(fiber);
   return fiber;

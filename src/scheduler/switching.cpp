@@ -150,7 +150,7 @@ void fiber_main(void*) {
       std::exit(fiber.outcome == fiber_outcome::value ? 0 : 1);
     if (finished) {
       finish_fiber(fiber);
-    } else {
+    } else if (fiber.word.load(relaxed) != wait_word::idle) {  // Or else it yields.
       fiber.runtime->report(event_kind::park, fiber);
     }
 
@@ -226,6 +226,21 @@ void yield_fiber(fiber_record& fiber) noexcept {
   self.gate.unlock();
   queue_for_loop(self, fiber);
   switch_away(self, fiber, nullptr);
+}
+
+bool requeue_task(fiber_record& task) noexcept {
+  worker& self = *this_thread().host;
+  self.gate.lock();
+  if (may_pick_quickly(self) && task.priority.load(relaxed) == default_level) [[likely]] {
+    const bool alone = self.queue.front() == nullptr;
+    alone ? bump(self.picks_left, -1) : self.queue.put(task, queue_place::turns);
+    self.gate.unlock();
+    return !alone;
+  }
+  self.gate.unlock();
+  queue_for_loop(self, task);
+  self.gate.unlock();
+  return true;
 }
 
 }  // namespace twill::detail

@@ -26,7 +26,7 @@ std::exception_ptr take_start_failure() noexcept;
 /// A callable with its arguments, all held by value.
 template <class F, class... Args>
 struct bound_call {
-  decltype(auto) operator()() && { return std::apply(std::move(fn), std::move(args)); }
+  std::invoke_result_t<F, Args...> operator()() && { return std::apply(std::move(fn), std::move(args)); }
 
   [[no_unique_address]] F fn;
   [[no_unique_address]] std::tuple<Args...> args;
@@ -65,13 +65,24 @@ struct fiber_frame {
   Call call;
 };
 
+/// What a fiber keeps of the `F` that it is to run. The task layer wraps a task in a callable.
+template <class F>
+struct callable_for {
+  using type = F;
+};
+
+template <class F>
+using callable_of = typename callable_for<std::decay_t<F>>::type;
+
 /// What `spawn` can start.
 template <class F, class... Args>
-concept startable = std::invocable<std::decay_t<F>, std::decay_t<Args>...>;
+concept startable = std::invocable<callable_of<F>, std::decay_t<Args>...>;
 
 template <class F, class... Args>
-using frame_for = fiber_frame<bound_call<std::decay_t<F>, std::decay_t<Args>...>,
-                              std::invoke_result_t<std::decay_t<F>, std::decay_t<Args>...>>;
+using call_for = bound_call<callable_of<F>, std::decay_t<Args>...>;
+
+template <class F, class... Args>
+using frame_for = fiber_frame<call_for<F, Args...>, std::invoke_result_t<call_for<F, Args...>>>;
 
 /// What joining the fiber gives.
 template <class F, class... Args>
