@@ -38,6 +38,7 @@ add_subdirectory(sync)
 add_subdirectory(io)
 
 # 8. task
+add_subdirectory(task)
 
 # 9. inspect
 

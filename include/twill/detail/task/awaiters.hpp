@@ -1,0 +1,186 @@
+// How a task awaits twill's own awaitables.
+#pragma once
+
+#include <coroutine>
+#include <exception>
+#include <type_traits>
+#include <utility>
+
+#include <twill/detail/task/frame.hpp>
+#include <twill/detail/wait/async_call.hpp>
+
+namespace twill::detail {
+
+using std::source_location;
+
+/// Calls another task, whose frame it owns.
+template <class T>
+class task_awaiter {
+ public:
+  explicit task_awaiter(owned_frame<T> callee) noexcept : callee_(std::move(callee)) {}
+
+  static bool await_ready() noexcept { return false; }
+
+  template <class Promise>
+  void await_suspend(std::coroutine_handle<Promise> caller,
+                     source_location where = source_location::current()) noexcept {
+    caller.promise().call(*callee_, where);
+  }
+
+  T await_resume() {
+    const owned_frame<T> ended = std::move(callee_);
+    return ended->take();
+  }
+
+ private:
+  owned_frame<T> callee_;
+};
+
+/// Runs a frame that somebody else owns, and leaves the outcome in it.
+class frame_call : public std::suspend_always {
+ public:
+  explicit frame_call(task_frame& callee) noexcept : callee_(&callee) {}
+
+  template <class Promise>
+  void await_suspend(std::coroutine_handle<Promise> caller,
+                     source_location where = source_location::current()) const noexcept {
+    caller.promise().call(*callee_, where);
+  }
+
+ private:
+  task_frame* callee_;
+};
+
+/// Drives a wait_operation through the same steps as the blocking call. `Operation` may be a reference.
+template <class Operation>
+class operation_wait : public task_wait {
+ public:
+  template <class Make>
+  operation_wait(Make&& make, clock::time_point deadline)
+      : steps_(current_waiter(), deadline), operation_(make()) {}
+  operation_wait(const operation_wait&) = delete;
+  operation_wait& operator=(const operation_wait&) = delete;
+
+  bool await_ready() {
+    checkpoint();
+    status_ = begin_wait(steps_.self(), operation_);
+    return status_ != wait_status::pending;
+  }
+
+  /// A waker may queue the task from here on, but nobody runs it before it has left its stack.
+  bool suspend(task_frame& frame, source_location where) {
+    status_ = steps_.enlist(operation_);
+    frame.wait_in(*this, where);
+    return status_ == wait_status::pending;
+  }
+
+  bool wake() noexcept final {
+    try {
+      status_ = steps_.wake(operation_);
+      return status_ != wait_status::pending;
+    } catch (...) {
+      std::construct_at(&error_, std::current_exception());
+      failed_ = true;
+      return true;
+    }
+  }
+
+ protected:
+  ~operation_wait() {
+    if (failed_) error_.~exception_ptr();
+  }
+
+  Operation& operation() noexcept { return operation_; }
+
+  /// How the wait ended. Throws what the operation threw.
+  wait_status status() const {
+    if (failed_) [[unlikely]]
+      std::rethrow_exception(error_);
+    return status_;
+  }
+
+ private:
+  union {  // By `failed_`.
+    wait_steps steps_;
+    std::exception_ptr error_;
+  };
+  Operation operation_;
+  wait_status status_ = wait_status::pending;
+  bool failed_ = false;
+};
+
+/// Awaits an async_call.
+template <class Operation, class Finish>
+class call_awaiter final : public operation_wait<Operation> {
+ public:
+  template <class Call>
+  explicit call_awaiter(Call& call)
+      : operation_wait<Operation>(call.make, call.timing()), finish_(call.finish) {}
+
+  template <class Promise>
+  bool await_suspend(std::coroutine_handle<Promise> caller,
+                     source_location where = source_location::current()) {
+    return this->suspend(caller.promise(), where);
+  }
+
+  decltype(auto) await_resume() { return finish_(this->operation(), this->status()); }
+
+ private:
+  [[no_unique_address]] Finish finish_;
+};
+
+struct [[nodiscard("it does nothing until it is awaited")]] yield_call {};
+
+template <>
+struct async_result<yield_call> {
+  using type = void;
+};
+
+struct yield_awaiter {
+  static bool await_ready() noexcept { return false; }
+
+  template <class Promise>
+  static void await_suspend(std::coroutine_handle<Promise> caller,
+                            source_location where = source_location::current()) noexcept {
+    caller.promise().yield(where);
+  }
+
+  static void await_resume() { throw_if_interrupted(current_waiter()); }
+};
+
+template <class Timing>
+struct [[nodiscard("it does nothing until it is awaited")]] sleep_call {
+  Timing timing;
+};
+
+template <class Timing>
+struct async_result<sleep_call<Timing>> {
+  using type = void;
+};
+
+/// Sleeps, or yields if the time has passed.
+class sleep_awaiter final : public operation_wait<sleep_operation> {
+ public:
+  explicit sleep_awaiter(clock::time_point deadline)
+      : operation_wait([] { return sleep_operation{}; }, deadline), passed_(deadline <= clock::now()) {}
+
+  static bool await_ready() noexcept { return false; }
+
+  template <class Promise>
+  bool await_suspend(std::coroutine_handle<Promise> caller,
+                     source_location where = source_location::current()) {
+    if (!passed_) return suspend(caller.promise(), where);
+    caller.promise().yield(where);
+    return true;
+  }
+
+  void await_resume() const {
+    if (passed_) return yield_awaiter::await_resume();
+    took_effect(status());
+  }
+
+ private:
+  bool passed_;
+};
+
+}  // namespace twill::detail
