@@ -147,6 +147,23 @@ void deliver_events(int fd, poll_events events) noexcept {
   }
 }
 
+void report_lost_watch(int fd, const descriptor_holder& holder, std::uint32_t serial) noexcept {
+  descriptor& entry = *table.find(fd);
+  wake_list woken;
+  const held guard(entry.lock);
+  if (entry.holder != &holder || entry.hold_serial != serial) return;
+  entry.holder = nullptr;
+  entry.watched_by = 0;  // So one who is about to park watches anew as well, and misses nothing.
+  entry.waiters.claim_all(woken);
+}
+
+void release_descriptors(descriptor_holder& holder) noexcept {
+  table.for_each([&](descriptor& entry) {
+    const held guard(entry.lock);
+    if (entry.holder == &holder) std::exchange(entry.holder, nullptr)->let_go(entry);
+  });
+}
+
 bool readiness_wait::enlist(waiter& self, case_index as_case) noexcept {
   watcher* source = current_io_poller();
   if (source == nullptr) failure_ = static_cast<int>(-find_thread_watcher(source));

@@ -16,8 +16,8 @@ constexpr unsigned timer_flag = 2;
 epoll_poller::epoll_poller()
     : interrupts_(made_for_poller(sys::call(SYS_eventfd2, 0, EFD_CLOEXEC | EFD_NONBLOCK), "eventfd")),
       timer_(made_for_poller(sys::call(SYS_timerfd_create, CLOCK_MONOTONIC, TFD_CLOEXEC), "timerfd_create")) {
-  set_.watch_own(interrupts_.get(), interrupted_flag);
-  set_.watch_own(timer_.get(), timer_flag);
+  set_.watch_own(interrupts_.get(), interrupted_flag, trigger::edge);
+  set_.watch_own(timer_.get(), timer_flag, trigger::edge);
 }
 
 void epoll_poller::poll(clock::time_point deadline) noexcept {

@@ -5,7 +5,7 @@
 namespace twill::detail {
 
 /// The epoll back end. Its eventfd and timerfd are never read: each write and each expiry is a new edge.
-class epoll_poller final : public io_poller {
+class epoll_poller : public io_poller {
  public:
   epoll_poller();
 
@@ -15,6 +15,10 @@ class epoll_poller final : public io_poller {
   void poll(clock::time_point deadline) noexcept override;
   void interrupt() noexcept override;
   call_result watch(descriptor& entry, tracking trust) noexcept override;
+
+ protected:
+  /// Makes poll() return, and native_handle() readable, for as long as `fd` is. Throws std::system_error.
+  void wake_while_readable(int fd) const { set_.watch_own(fd, 0, trigger::level); }
 
  private:
   void deliver(bool block) noexcept;

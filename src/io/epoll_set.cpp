@@ -30,8 +30,8 @@ call_result epoll_set::watch(const descriptor& entry, bool known) const noexcept
   return result == (known ? -ENOENT : -EEXIST) ? control(!known) : result;
 }
 
-void epoll_set::watch_own(int own_fd, unsigned flag) const {
-  epoll_event interest{.events = EPOLLIN | EPOLLET, .data = {.u64 = own_bit | flag}};
+void epoll_set::watch_own(int own_fd, unsigned flag, trigger when) const {
+  epoll_event interest{.events = EPOLLIN | static_cast<std::uint32_t>(when), .data = {.u64 = own_bit | flag}};
   made_for_poller(sys::call(SYS_epoll_ctl, fd(), EPOLL_CTL_ADD, own_fd, &interest), "epoll_ctl");
 }
 
@@ -40,7 +40,7 @@ unsigned epoll_set::deliver(bool block) noexcept {
       sys::call(SYS_epoll_pwait, fd(), events_.data(), events_.size(), block ? -1 : 0, nullptr, 0);
   if (count == -EINTR) return 0;
   if (count < 0) fatal("epoll_wait failed: the program closed or replaced a descriptor that is twill's");
-  unsigned flags = count == std::ssize(events_) ? batch_full : 0;
+  unsigned flags = 0;
   for (const epoll_event& event : std::span(events_).first(static_cast<std::size_t>(count))) {
     const std::uint64_t data = event.data.u64;
     if ((data & own_bit) != 0) {

@@ -10,6 +10,8 @@
 
 namespace twill::detail {
 
+enum class trigger : std::uint32_t { level = 0, edge = EPOLLET };
+
 /// An edge-triggered epoll instance. One thread at a time delivers; any may watch.
 class epoll_set {
  public:
@@ -23,10 +25,7 @@ class epoll_set {
 
   /// Adds a descriptor of the owner's own, which deliver() reports as the bit `flag`. Throws
   /// std::system_error.
-  void watch_own(int own_fd, unsigned flag) const;
-
-  /// In deliver()'s result: more events may be waiting.
-  static constexpr unsigned batch_full = 1U << 30;
+  void watch_own(int own_fd, unsigned flag, trigger when) const;
 
   /// Delivers a batch of events, first waiting for one if `block`. Gives the flags of the owner's descriptors
   /// among them.

@@ -60,4 +60,10 @@ poll_events watched_events(const descriptor& entry) noexcept;
 /// Counts the edge, and wakes those who wait for any of `events`.
 void deliver_events(int fd, poll_events events) noexcept;
 
+/// Says that the kernel has ended a watch. Unless that had been let go of, the waiters wake and watch anew.
+void report_lost_watch(int fd, const descriptor_holder& holder, std::uint32_t serial) noexcept;
+
+/// Has `holder` let go of all that it holds. Afterwards nobody calls it.
+void release_descriptors(descriptor_holder& holder) noexcept;
+
 }  // namespace twill::detail

@@ -22,9 +22,8 @@ class descriptor_holder;
 //  4. A waiter makes sure that its own runtime watches the descriptor, since no other is certain to poll. A
 //     new watch reports what is ready already.
 //  5. A short read of a TCP stream has emptied it, so the next can wait for an edge without trying first.
-//  That
-//     fails once an end, an error or urgent data has shared an edge with data. Those set `irregular` in
-//     `input_edges`, and `drained_at` never has it.
+//     That fails once an end, an error or urgent data has shared an edge with data. Those set `irregular`
+//     in `input_edges`, and `drained_at` never has it.
 struct alignas(64) descriptor {
   static constexpr std::uint64_t user_mask = 0xffff;
   static constexpr std::uint64_t generation_step = user_mask + 1;
@@ -41,6 +40,7 @@ struct alignas(64) descriptor {
 
   spin_lock lock;             // Guards the rest.
   bool watch_output;          // Off until somebody waits to write, which most connections never do.
+  std::uint32_t hold_serial;  // Tells the holder's present watch from its earlier ones.
   std::uint64_t watched_by;   // The id of the watcher that was asked last, or 0.
   descriptor_holder* holder;  // Keeps the file open, and so must hear of its closing.
   wait_queue waiters;

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <liburing.h>
+
+#include <array>
+#include <span>
+
+namespace twill::detail {
+
+/// An io_uring instance. Its owner lets one thread at a time submit, and one at a time reap.
+///
+/// The kernel finishes each request on the thread that submitted it: at that thread's next system call or
+/// timer tick, or at once if it is asleep. So any thread can reap what a stuck one began.
+class ring {
+ public:
+  /// Throws std::system_error, which says why io_uring cannot be used.
+  ring();
+  ring(const ring&) = delete;
+  ring& operator=(const ring&) = delete;
+  ~ring();
+
+  /// Readable while there are completions.
+  int fd() const noexcept { return ring_.ring_fd; }
+
+  /// A request to fill in, which the next submit() starts. A full queue is submitted first.
+  io_uring_sqe& next_request() noexcept;
+
+  unsigned unsubmitted() const noexcept { return io_uring_sq_ready(&ring_); }
+
+  /// When it returns, the kernel has every request, and has looked their descriptors up.
+  void submit() noexcept;
+
+  /// Calls `handle(completion)` for a batch of them, without waiting. Those that found the queue full were
+  /// kept by the kernel, and come in turn.
+  template <class Handle>
+  void reap(Handle handle) noexcept {
+    const unsigned count = io_uring_peek_batch_cqe(&ring_, batch_.data(), batch_size);
+    for (const io_uring_cqe* const completion : std::span(batch_).first(count)) handle(*completion);
+    io_uring_cq_advance(&ring_, count);
+  }
+
+ private:
+  static constexpr unsigned batch_size = 256;
+
+  io_uring ring_{};
+  std::array<io_uring_cqe*, batch_size> batch_{};
+};
+
+}  // namespace twill::detail
