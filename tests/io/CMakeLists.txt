@@ -3,15 +3,42 @@ twill_add_test(io_files_test SOURCES asio_stream_test.cpp datagram_test.cpp file
 twill_add_test(io_errors_test SOURCES errors_test.cpp OPTIMISED)
 twill_add_test(io_resolve_test SOURCES resolve_test.cpp LIBRARIES ${CMAKE_DL_LIBS})
 
+# It chooses the back ends itself.
+twill_add_test(io_backends_test SOURCES backends_test.cpp)
+get_target_property(has_liburing twill TWILL_HAS_LIBURING)
+target_compile_definitions(io_backends_test PRIVATE TWILL_HAS_LIBURING=$<BOOL:${has_liburing}>)
+
 find_package(Boost 1.81 REQUIRED CONFIG)
 target_link_libraries(io_files_test PRIVATE Boost::headers)
 
 find_package(Python3 REQUIRED COMPONENTS Interpreter)
-add_test(NAME io_servers_test
-  COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/servers_test.py" "${PROJECT_BINARY_DIR}/examples")
-set_tests_properties(io_servers_test PROPERTIES TIMEOUT 180)
+set(servers_command
+  Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/servers_test.py" "${PROJECT_BINARY_DIR}/examples")
+add_test(NAME io_servers_test COMMAND ${servers_command})
+
+# Two of the servers' tests meet a limit of the sanitizer's own. The other builds run both in full.
+set(limits "")
 if(CMAKE_CXX_FLAGS MATCHES "sanitize=.*thread")
-  set_tests_properties(io_servers_test PROPERTIES ENVIRONMENT TWILL_TEST_CONNECTIONS=500)
+  # ThreadSanitizer keeps most of a megabyte for each fiber, so 10,000 connections would take about 8 GiB.
+  set(limits TWILL_TEST_CONNECTIONS=500)
 elseif(CMAKE_CXX_FLAGS MATCHES "sanitize=.*undefined")
-  set_tests_properties(io_servers_test PROPERTIES ENVIRONMENT TWILL_TEST_NEEDS_SPARE_DESCRIPTORS=1)
+  # UndefinedBehaviorSanitizer opens a pipe to see whether a vtable can be read. In a process that has run out
+  # of descriptors it therefore reports sound objects as broken.
+  set(limits TWILL_TEST_NEEDS_SPARE_DESCRIPTORS=1)
 endif()
+
+# Each test runs on epoll, and again as NAME_on_io_uring. Where the system denies io_uring, ctest lists the
+# second as skipped; io_backends_test fails if twill refuses an io_uring that the system allows.
+foreach(name io_test io_files_test io_errors_test io_resolve_test io_servers_test)
+  set_tests_properties(${name} PROPERTIES TIMEOUT 180 ENVIRONMENT "TWILL_IO=epoll;${limits}")
+  if(NOT has_liburing)
+    continue()
+  endif()
+  set(command $<TARGET_FILE:${name}>)
+  if(name STREQUAL "io_servers_test")
+    set(command ${servers_command})
+  endif()
+  add_test(NAME ${name}_on_io_uring COMMAND ${command})
+  set_tests_properties(${name}_on_io_uring PROPERTIES TIMEOUT 180 ENVIRONMENT "TWILL_IO=io_uring;${limits}"
+    SKIP_REGULAR_EXPRESSION "io_uring is not available \\(")
+endforeach()

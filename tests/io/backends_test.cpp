@@ -1,0 +1,264 @@
+// Choosing a back end, and what only a ring can get wrong.
+
+#include <linux/filter.h>
+#include <linux/io_uring.h>
+#include <linux/seccomp.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include <atomic>
+#include <fstream>
+#include <thread>
+#include <vector>
+
+#include <twill/file.hpp>
+
+#include "io/sockets.hpp"
+#include "support/process.hpp"
+
+namespace twill::test {
+namespace {
+
+// Asks the kernel, and not twill.
+bool ring_is_possible() {
+#if TWILL_HAS_LIBURING
+  io_uring_params parameters{};
+  parameters.flags = IORING_SETUP_COOP_TASKRUN;
+  const auto fd = static_cast<int>(syscall(SYS_io_uring_setup, 1, &parameters));
+  return fd >= 0 && close(fd) == 0;
+#else
+  return false;
+#endif
+}
+
+// How many requests the kernel has taken from the rings that are open.
+long ring_requests() {
+  long count = 0;
+  for (const auto& entry : std::filesystem::directory_iterator("/proc/self/fdinfo")) {
+    std::ifstream info(entry.path());
+    for (std::string line; std::getline(info, line);) {
+      if (line.starts_with("SqHead:")) count += std::stol(line.substr(line.find(':') + 1));
+    }
+  }
+  return count;
+}
+
+// Answers one system call with `verdict`, in this thread and those that it starts.
+void filter_call(std::uint32_t number, std::uint32_t verdict) {
+  sock_filter steps[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                         BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1),
+                         BPF_STMT(BPF_RET | BPF_K, verdict), BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW)};
+  const sock_fprog program{.len = std::size(steps), .filter = steps};
+  ASSERT_EQ(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0), 0);
+  ASSERT_EQ(prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program), 0);
+}
+
+void wait_on_a_connection() {
+  connection ends = connect_pair();
+  auto reader = spawn([&] { return read_text(ends.near, 4); });
+  until_parked(reader);
+  ends.far.write_all("ping");
+  EXPECT_EQ(reader.join(), "ping");
+}
+
+void use_a_file() {
+  const scratch_directory directory;
+  file data = file::open(directory / "data", O_RDWR | O_CREAT);
+  data.write_at("kept", 0);
+  data.sync();
+  std::string read(4, '\0');
+  data.read_at(read, 0);
+  EXPECT_EQ(read, "kept");
+}
+
+void expect_routes(io_backend wanted, io_backend reported, bool files_on_ring) {
+  runtime one({.workers = 1, .io = wanted});
+  EXPECT_EQ(one.io(), reported);
+  one.run(wait_on_a_connection);
+  const long for_sockets = ring_requests();
+  EXPECT_EQ(for_sockets > 0, reported == io_backend::io_uring);
+  one.run(use_a_file);
+  EXPECT_EQ(ring_requests() - for_sockets, files_on_ring ? 2 : 0);
+}
+
+using choosing = in_fresh_process;
+
+TEST_F(choosing, the_option_comes_before_the_environment_and_that_before_the_default) {
+  run_apart([] {
+    const bool possible = ring_is_possible();
+    unsetenv("TWILL_IO");
+    expect_routes(io_backend::automatic, io_backend::epoll, possible);
+    setenv("TWILL_IO", "automatic", 1);
+    expect_routes(io_backend::automatic, io_backend::epoll, possible);
+    setenv("TWILL_IO", "epoll", 1);
+    expect_routes(io_backend::automatic, io_backend::epoll, false);
+    if (possible) expect_routes(io_backend::io_uring, io_backend::io_uring, true);
+    setenv("TWILL_IO", "io_uring", 1);
+    expect_routes(io_backend::epoll, io_backend::epoll, false);
+    if (possible) expect_routes(io_backend::automatic, io_backend::io_uring, true);
+    setenv("TWILL_IO", "kqueue", 1);
+    EXPECT_TRUE(throws<std::invalid_argument>("TWILL_IO is \"kqueue\"", [] { runtime({.workers = 1}); }));
+  });
+}
+
+template <std::uint32_t Call, int Error>
+void check_with_call_denied() {
+  const bool was_possible = ring_is_possible();
+  filter_call(Call, SECCOMP_RET_ERRNO | Error);
+  unsetenv("TWILL_IO");
+  expect_routes(io_backend::automatic, io_backend::epoll, false);
+  const auto insist = [] { runtime({.workers = 1, .io = io_backend::io_uring}); };
+  EXPECT_TRUE(throws<std::system_error>("io_uring is not available", insist));
+  if (was_possible) {
+    EXPECT_EQ(code_of(insist).value(), Error);
+  }
+  setenv("TWILL_IO", "io_uring", 1);
+  EXPECT_TRUE(throws<std::system_error>("io_uring is not available", [] { runtime({.workers = 1}); }));
+}
+
+TEST_F(choosing, automatic_falls_back_where_io_uring_is_denied_and_a_request_for_it_fails) {
+  run_apart(check_with_call_denied<SYS_io_uring_setup, EPERM>);
+  run_apart(check_with_call_denied<SYS_io_uring_setup, ENOSYS>);
+  run_apart(check_with_call_denied<SYS_io_uring_enter, EPERM>);
+}
+
+TEST_F(choosing, epoll_is_safe_under_a_filter_that_kills) {
+  run_apart([] {
+    filter_call(SYS_io_uring_setup, SECCOMP_RET_KILL_PROCESS);
+    expect_routes(io_backend::epoll, io_backend::epoll, false);
+  });
+}
+
+class backends : public testing::TestWithParam<io_backend> {
+ protected:
+  void SetUp() override {
+    if (GetParam() == io_backend::io_uring && !ring_is_possible()) GTEST_SKIP() << "there is no io_uring";
+  }
+
+  static runtime_options alone() { return {.workers = 1, .spare_threads = 0, .io = GetParam()}; }
+};
+
+std::string name_of(const testing::TestParamInfo<io_backend>& given) {
+  return std::array{"automatic", "epoll", "io_uring"}.at(given.index);
+}
+INSTANTIATE_TEST_SUITE_P(each, backends,
+                         testing::Values(io_backend::automatic, io_backend::epoll, io_backend::io_uring),
+                         name_of);
+
+TEST_P(backends, no_event_is_lost_when_more_come_than_a_ring_holds) {
+  runtime(alone()).run([] {
+    constexpr std::size_t bytes = 40;
+    std::vector<connection> pairs(150);
+    for (connection& ends : pairs) ends = connect_pair();
+    for (int round = 0; round < 2; ++round) {
+      std::vector<fiber<std::string>> readers;
+      readers.reserve(pairs.size());
+      for (connection& ends : pairs) readers.push_back(spawn([&] { return read_text(ends.near, bytes); }));
+      for (auto& reader : readers) until_parked(reader);
+      wait_on_a_connection();  // So the watches have reached the kernel.
+      // Nobody polls meanwhile. The later connections get their first event after the ring is full.
+      for (connection& ends : pairs) {
+        for (std::size_t i = 0; i < bytes; ++i) ASSERT_EQ(send(ends.far.native_handle(), "x", 1, 0), 1);
+      }
+      wait_on_a_connection();
+      for (auto& reader : readers) EXPECT_EQ(reader.join(), std::string(bytes, 'x'));
+    }
+  });
+}
+
+TEST_P(backends, the_peer_sees_a_close_whatever_became_of_the_runtimes_that_watched) {
+  for (const bool destroyed : {false, true}) {
+    connection ends = connect_narrow_pair();
+    runtime second(alone());
+    auto first = std::make_unique<runtime>(alone());
+    for (runtime* const host : {first.get(), &second, first.get()}) {
+      host->run([&] {
+        EXPECT_THROW(with_timeout(1ms, [&] { read_text(ends.near, 1); }), timed_out);
+        EXPECT_THROW(with_timeout(1ms,
+                                  [&] {
+                                    for (const std::string block(1 << 16, 'x');;) ends.near.write(block);
+                                  }),
+                     timed_out);
+      });
+    }
+    if (destroyed) first.reset();
+    ends.near.close();
+    EXPECT_NE(read_to_end(ends.far), "");
+  }
+}
+
+TEST_P(backends, a_listeners_port_is_free_as_soon_as_it_is_closed) {
+  runtime host(alone());
+  tcp_listener listener = listen_locally();
+  const endpoint address = listener.local_endpoint();
+  for (int round = 0; round < 20; ++round) {
+    auto accepting = host.spawn([&] { return code_of([&] { listener.accept(); }); });
+    until_parked(accepting);
+    listener.close();
+    tcp_listener next = tcp_listener::bind(address);
+    EXPECT_EQ(accepting.join(), std::errc::bad_file_descriptor);
+    listener = std::move(next);
+  }
+}
+
+// The stuck thread is the one that asked the kernel, which finishes a ring's requests on that thread.
+TEST_P(backends, a_spare_thread_finishes_the_reads_and_syncs_that_a_stuck_worker_began) {
+  const scratch_directory directory;
+  file data = file::open(directory / "data", O_RDWR | O_CREAT);
+  for (const bool spins : {true, false}) {
+    connection ends = connect_pair();
+    const pipe_ends release;
+    std::atomic<bool> stuck = false;
+    std::atomic<bool> done = false;
+    data.write_at(patterned(1 << 20), 0);
+    runtime one({.workers = 1, .time_slice = 1ms, .io = GetParam()});
+    auto reader = one.spawn([&] { return read_text(ends.near, 4); });
+    until_parked(reader);
+    one.run(wait_on_a_connection);
+    auto syncer = one.spawn([&] {
+      go([&] {
+        stuck = true;
+        while (spins && !done) {
+        }
+        block_until(release.out(), POLLIN);
+      });
+      data.sync();
+    });
+    yield_until([&] { return stuck.load(); });
+    ends.far.write_all("ping");
+    EXPECT_EQ(reader.join(), "ping");
+    syncer.join();
+    done = true;
+    release.put();
+  }
+}
+
+TEST_P(backends, destroying_the_runtime_waits_for_the_kernel_to_finish_with_its_buffers) {
+  const scratch_directory directory;
+  file data = file::open(directory / "data", O_RDWR | O_CREAT | O_DSYNC);
+  constexpr std::size_t count = 100, size = 4096;
+  const std::string content = patterned(count * size);
+  std::atomic<std::size_t> begun = 0;
+  {
+    runtime host(alone());
+    for (std::size_t i = 0; i < count; ++i) {
+      host.spawn([&, i] {
+            std::string piece = content.substr(i * size, size);
+            ++begun;
+            {
+              const shield until_it_has_begun;
+              data.write_at(piece, i * size);
+            }
+            piece.assign(size, '-');
+          })
+          .detach();
+    }
+    yield_until([&] { return begun == count; });
+  }
+  std::string read(content.size(), '\0');
+  data.read_at(read, 0);
+  EXPECT_TRUE(read == content);
+}
+
+}  // namespace
+}  // namespace twill::test
