@@ -190,9 +190,11 @@ class channel<T>::iterator {
   explicit iterator(state_type& state) noexcept : state_(&state) {}
 
   std::optional<T>& fetch() const {
-    if (!current_) detail::blocking_recv(*state_, current_, detail::no_deadline);
+    if (!current_) receive();
     return current_;
   }
+
+  [[gnu::noinline]] void receive() const { detail::blocking_recv(*state_, current_, detail::no_deadline); }
 
   state_type* state_;
   mutable std::optional<T> current_;

@@ -50,7 +50,7 @@ template <class T, std::invocable<std::optional<T>> Handler>
 template <class T, std::invocable<bool> Handler>
 [[nodiscard]] auto on_send(const channel<T>& to, std::type_identity_t<T>&& value, Handler handler) {
   return detail::outcome_case(
-      [&to, &value] { return detail::send_operation<T>(detail::channel_access::state(to), value); },
+      [&to, &value] { return detail::send_operation(detail::channel_access::state(to), value); },
       std::move(handler));
 }
 

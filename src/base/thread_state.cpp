@@ -63,6 +63,7 @@ void on_thread_exit(void*) {
   thread.host = nullptr;
   if (thread.end_waiter != nullptr) thread.end_waiter();
   if (thread.flush_stacks != nullptr) thread.flush_stacks();
+  if (thread.leave_seat != nullptr) thread.leave_seat();
   flush_thread_blocks();
   remove_signal_stack(thread);
   thread.exceptions = nullptr;

@@ -22,14 +22,6 @@ bool membarrier(int command) noexcept {
   return syscall(SYS_membarrier, command, 0, 0) == 0;
 }
 
-bool has_heavy_barrier() noexcept {
-  if (support.load(acquire) == barrier_support::unknown) {
-    const bool works = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
-    support.store(works ? barrier_support::present : barrier_support::absent, release);
-  }
-  return support.load(acquire) == barrier_support::present;
-}
-
 // Registering takes microseconds while the process has one thread, and many milliseconds afterwards.
 [[gnu::constructor]] void register_early() { has_heavy_barrier(); }
 
@@ -40,6 +32,14 @@ void full_fence() noexcept {
 }
 
 }  // namespace
+
+bool has_heavy_barrier() noexcept {
+  if (support.load(acquire) == barrier_support::unknown) {
+    const bool works = membarrier(MEMBARRIER_CMD_REGISTER_PRIVATE_EXPEDITED);
+    support.store(works ? barrier_support::present : barrier_support::absent, release);
+  }
+  return support.load(acquire) == barrier_support::present;
+}
 
 void heavy_barrier() noexcept {
   full_fence();

@@ -9,6 +9,7 @@ namespace twill::detail {
 /// Acts as a full fence on every running thread of the process, where the kernel offers that. Elsewhere it
 /// fences only the caller, and biased locks fence for themselves.
 void heavy_barrier() noexcept;
+bool has_heavy_barrier() noexcept;
 
 // A lock that one thread, its owner, takes with plain loads and stores, and that others take at a price. It
 // lets a worker's queues be ordinary lists that cost no atomic operation until somebody steals.

@@ -1,6 +1,7 @@
 # Channels, select, scopes and timers.
 target_sources(twill PRIVATE
   channel.cpp
+  homing_lock.cpp
   scope.cpp
   select.cpp
   slot_queue.cpp

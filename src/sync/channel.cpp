@@ -41,14 +41,14 @@ std::size_t channel_core::checked_capacity(std::size_t capacity) {
 
 void channel_core::close() noexcept {
   wake_list woken;
-  const held guard(lock_);
+  const homing_guard guard(lock_.lock());
   flags_.store(flags_.load(relaxed) | is_closed, release);
   wake_as_closed(receivers_, woken);
   wake_as_closed(senders_, woken);
 }
 
 bool channel_core::enlist_sender(channel_node& node, waiter& who, case_index index) noexcept {
-  const held guard(lock_);
+  const homing_guard guard(lock_.lock_with_rmw());
   if (flagged(is_closed) || size_.load(relaxed) != capacity_ || has_partner(receivers_, who)) return false;
   senders_.push_back(node, who, index);
   flags_.store(flags_.load(relaxed) | has_senders, relaxed);
@@ -56,7 +56,7 @@ bool channel_core::enlist_sender(channel_node& node, waiter& who, case_index ind
 }
 
 bool channel_core::enlist_receiver(channel_node& node, waiter& who, case_index index) noexcept {
-  const held guard(lock_);
+  const homing_guard guard(lock_.lock_with_rmw());
   if (flagged(is_closed) || size_.load(relaxed) != 0 || has_partner(senders_, who)) return false;
   receivers_.push_back(node, who, index);
   flags_.store(flags_.load(relaxed) | has_receivers, relaxed);
@@ -65,10 +65,25 @@ bool channel_core::enlist_receiver(channel_node& node, waiter& who, case_index i
 
 void channel_core::withdraw(wait_queue& queue, channel_node& node) noexcept {
   if (!node.linked) return;  // Needs no lock: only a winner unlinks somebody else's node, and this one lost.
-  const held guard(lock_);
+  const homing_guard guard(lock_.lock());
   queue.remove(node);
   const unsigned occupied = &queue == &senders_ ? has_senders : has_receivers;
   if (queue.empty()) flags_.store(flags_.load(relaxed) & ~occupied, release);
+}
+
+// Flattened, so that the steps of the wait keep their state in registers.
+[[gnu::flatten]] send_status park_to_send(channel_core& channel, void* value, const send_methods& methods,
+                                          clock::time_point deadline) {
+  value_shelter shelter;
+  const off_stack<send_operation> operation(channel, value, methods);
+  if (on_shared_stack()) [[unlikely]]
+    operation->take_shelter(shelter);
+  if (!took_effect(park_on(current_waiter(), *operation, deadline))) return send_status::full;
+  return operation->outcome() ? send_status::sent : send_status::closed;
+}
+
+[[gnu::flatten]] void park_to_recv(recv_into_operation& operation, clock::time_point deadline) {
+  took_effect(park_on(current_waiter(), operation, deadline));
 }
 
 void throw_channel_closed() { throw channel_closed(); }

@@ -2,11 +2,13 @@
 
 #include <gtest/gtest.h>
 
+#include <atomic>
 #include <chrono>
 #include <cstdint>
 #include <functional>
 #include <memory>
 #include <ranges>
+#include <thread>
 #include <vector>
 
 #include "support/runtimes.hpp"
@@ -255,6 +257,36 @@ TEST_P(channels, whoever_returns_from_a_wait_may_destroy_the_channel) {
       queue.reset();
     }
   });
+}
+
+// A channel that one thread has used alone for long is locked in a cheaper way, until another turns up.
+TEST(channel, a_second_thread_may_turn_up_while_the_first_is_in_a_long_run) {
+  for (int round = 0; round < 12; ++round) {
+    const channel<long> queue(2);
+    std::atomic<long> turns{0};
+    std::atomic<bool> stop{false};
+    long balance = 0;
+    const auto churn = [&](long value, long& total) {
+      if (queue.try_send(value) == send_status::sent) total += value;
+      total -= queue.try_recv().value_or(0);
+    };
+    std::thread resident([&] {
+      for (long turn = 1; !stop; ++turn) {
+        churn(turn, balance);
+        turns.store(turn, std::memory_order_relaxed);
+      }
+    });
+    long own_balance = 0;
+    for (const long run : {2500, 5000}) {
+      const long start = turns.load(std::memory_order_relaxed);
+      while (turns.load(std::memory_order_relaxed) < start + run) std::this_thread::yield();
+      for (long n = 0; n < 50; ++n) churn(n, own_balance);
+    }
+    stop = true;
+    resident.join();
+    EXPECT_TRUE(queue.empty());
+    EXPECT_EQ(balance + own_balance, 0);
+  }
 }
 
 TEST(channel, values_queued_before_a_close_are_still_delivered) {

@@ -9,6 +9,7 @@
 namespace twill::detail {
 
 struct coroutine_state;
+struct lock_seat;
 struct stack;
 struct waiter;
 struct worker;
@@ -45,6 +46,7 @@ struct thread_state {
   int budget;                   ///< The scheduler's: operations left before a forced yield.
   unsigned critical;            ///< Above zero, a signal handler must not switch the fiber out.
   const clock::time_point* virtual_now;  ///< If set, what `clock::now` returns.
+  lock_seat* seat;                       ///< Null until a `homing_lock` settles on this thread.
 
   stack_cache stacks[cached_stack_sizes];  ///< The size used last comes first.
   block_cache records;
@@ -52,6 +54,7 @@ struct thread_state {
 
   void (*end_waiter)() noexcept;    ///< Set by the scheduler, to be called first when the thread exits.
   void (*flush_stacks)() noexcept;  ///< Set by the stack pool, to be called when the thread exits.
+  void (*leave_seat)() noexcept;    ///< Likewise, set with `seat`.
   void* signal_stack;               ///< The mapping of the alternate signal stack, if it is twill's.
   bool exit_watched;
 };

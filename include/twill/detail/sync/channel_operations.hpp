@@ -14,35 +14,53 @@ namespace twill::detail {
 inline constexpr wait_kind send_kind{.name = "channel send", .policy = cancel_policy::when_blocked};
 inline constexpr wait_kind recv_kind{.name = "channel recv"};
 
-/// Offers a value that stays where it is until it is taken.
+/// What a send needs to know of its value's type. With this, the code that parks is compiled only once.
+struct send_methods {
+  send_status (*try_send)(channel_core& channel, void* value);
+  value_shelter::place& (*keep)(value_shelter& shelter, void* value);
+};
+
 template <class T>
+inline constexpr send_methods send_methods_for{
+    [](channel_core& channel, void* value) {
+      return static_cast<channel_state<T>&>(channel).try_send(*static_cast<T*>(value));
+    },
+    [](value_shelter& shelter, void* value) -> value_shelter::place& {
+      return shelter.keep(*static_cast<T*>(value));
+    }};
+
+/// Offers a value that stays where it is until it is taken.
 class send_operation : sender_node {
  public:
-  send_operation(channel_state<T>& state, T& offered) noexcept : state_(state) {
-    value = std::addressof(offered);
+  send_operation(channel_core& channel, void* offered, const send_methods& methods) noexcept
+      : channel_(channel), methods_(methods) {
+    value = offered;
   }
+  template <class T>
+  send_operation(channel_state<T>& channel, T& offered) noexcept
+      : send_operation(channel, std::addressof(offered), send_methods_for<T>) {}
   send_operation(const send_operation&) = delete;
   send_operation& operator=(const send_operation&) = delete;
 
   /// A fiber on a shared stack must call this before it enlists.
   void take_shelter(value_shelter& shelter) {
-    sheltered_ = &shelter.keep(*static_cast<T*>(value));
+    sheltered_ = &methods_.keep(shelter, value);
     value = sheltered_->value;
   }
 
-  wait_reason reason() const noexcept { return {&send_kind, &state_}; }
+  wait_reason reason() const noexcept { return {&send_kind, &channel_}; }
 
   bool attempt() {
-    const send_status status = state_.try_send(*static_cast<T*>(value));
+    const send_status status = methods_.try_send(channel_, value);
     if (status == send_status::full) return false;
     result = status == send_status::sent ? handover::done : handover::closed;
     return complete(0);
   }
 
   bool enlist(waiter& self, case_index as_case) noexcept {
-    return state_.enlist_sender(*this, self, as_case);
+    return channel_.enlist_sender(*this, self, as_case);
   }
-  void withdraw() noexcept { state_.withdraw_sender(*this); }
+  void withdraw() noexcept { channel_.withdraw_sender(*this); }
 
   bool complete(case_index) {
     if (failure) [[unlikely]]
@@ -55,7 +73,8 @@ class send_operation : sender_node {
   bool outcome() const noexcept { return result == handover::done; }
 
  private:
-  channel_state<T>& state_;
+  channel_core& channel_;
+  const send_methods& methods_;
   value_shelter::place* sheltered_ = nullptr;
 };
 
@@ -66,74 +85,91 @@ struct copy_to_send {
 
 /// Offers a copy, which it holds itself.
 template <class T>
-class send_copy_operation : copy_to_send<T>, public send_operation<T> {
+class send_copy_operation : copy_to_send<T>, public send_operation {
  public:
-  send_copy_operation(channel_state<T>& state, const T& original)
-      : copy_to_send<T>{T(original)}, send_operation<T>(state, this->copy) {}
+  send_copy_operation(channel_state<T>& channel, const T& original)
+      : copy_to_send<T>{T(original)}, send_operation(channel, this->copy) {}
 
   static void take_shelter(value_shelter&) noexcept {}
 };
 
-template <class T>
-class recv_operation : channel_node {
+/// Receives into an empty std::optional that lies elsewhere, and on no shared stack.
+class recv_into_operation : channel_node {
  public:
-  /// The value goes straight to `into`, which must be empty and on no shared stack; or with null to
-  /// outcome().
-  explicit recv_operation(channel_state<T>& state, std::optional<T>* into = nullptr) noexcept
-      : state_(state) {
-    value = into != nullptr ? into : &received_;
-  }
-  recv_operation(const recv_operation&) = delete;
-  recv_operation& operator=(const recv_operation&) = delete;
+  using method = bool (*)(channel_core& channel, void* into);
 
-  wait_reason reason() const noexcept { return {&recv_kind, &state_}; }
-  bool attempt() { return state_.try_recv(*static_cast<std::optional<T>*>(value)); }
-  bool enlist(waiter& self, case_index as_case) noexcept {
-    return state_.enlist_receiver(*this, self, as_case);
+  template <class T>
+  static bool try_recv(channel_core& channel, void* into) {
+    return static_cast<channel_state<T>&>(channel).try_recv(*static_cast<std::optional<T>*>(into));
   }
-  void withdraw() noexcept { state_.withdraw_receiver(*this); }
+
+  recv_into_operation(channel_core& channel, void* into, method try_once) noexcept
+      : channel_(channel), try_once_(try_once) {
+    value = into;
+  }
+  recv_into_operation(const recv_into_operation&) = delete;
+  recv_into_operation& operator=(const recv_into_operation&) = delete;
+
+  wait_reason reason() const noexcept { return {&recv_kind, &channel_}; }
+  bool attempt() { return try_once_(channel_, value); }
+  bool enlist(waiter& self, case_index as_case) noexcept {
+    return channel_.enlist_receiver(*this, self, as_case);
+  }
+  void withdraw() noexcept { channel_.withdraw_receiver(*this); }
   bool complete(case_index) const noexcept { return result != handover::none; }
+
+ private:
+  channel_core& channel_;
+  method try_once_;
+};
+
+/// Receives into itself.
+template <class T>
+class recv_operation : public recv_into_operation {
+ public:
+  explicit recv_operation(channel_state<T>& channel) noexcept
+      : recv_into_operation(channel, &received_, &try_recv<T>) {}
 
   std::optional<T>&& outcome() noexcept { return std::move(received_); }
 
  private:
-  channel_state<T>& state_;
   std::optional<T> received_;
 };
 
 // The blocking fronts. Each tries inline, and builds its operation only if it has to park.
 
-template <class T>
-[[gnu::noinline]] send_status park_to_send(channel_state<T>& state, T& value, clock::time_point deadline) {
-  value_shelter shelter;
-  const off_stack<send_operation<T>> operation(state, value);
-  if (on_shared_stack()) operation->take_shelter(shelter);
-  if (!took_effect(park_on(current_waiter(), *operation, deadline))) return send_status::full;
-  return operation->outcome() ? send_status::sent : send_status::closed;
-}
+send_status park_to_send(channel_core& channel, void* value, const send_methods& methods,
+                         clock::time_point deadline);
+void park_to_recv(recv_into_operation& operation, clock::time_point deadline);
 
 template <class T>
-[[gnu::always_inline]] inline send_status blocking_send(channel_state<T>& state, T& value,
+[[gnu::always_inline]] inline send_status blocking_send(channel_state<T>& channel, T& value,
                                                         clock::time_point deadline) {
   checkpoint();
-  const send_status status = state.try_send(value);
-  return status != send_status::full ? status : park_to_send(state, value, deadline);
+  const send_status status = channel.try_send(value);
+  if (status != send_status::full) return status;
+  return park_to_send(channel, std::addressof(value), send_methods_for<T>, deadline);
 }
 
 template <class T>
-[[gnu::noinline]] void park_to_recv(channel_state<T>& state, std::optional<T>& into,
-                                    clock::time_point deadline) {
-  const off_stack<recv_operation<T>> operation(state, on_shared_stack() ? nullptr : &into);
-  took_effect(park_on(current_waiter(), *operation, deadline));
-  if (std::optional<T>&& held_back = operation->outcome()) into.emplace(std::move(*held_back));
+[[gnu::noinline]] void park_to_recv_off_stack(channel_state<T>& channel, std::optional<T>& into,
+                                              clock::time_point deadline) {
+  const off_stack<recv_operation<T>> operation(channel);
+  park_to_recv(*operation, deadline);
+  if (std::optional<T>&& received = operation->outcome()) into.emplace(std::move(*received));
 }
 
 template <class T>
-[[gnu::always_inline]] inline void blocking_recv(channel_state<T>& state, std::optional<T>& into,
+[[gnu::always_inline]] inline void blocking_recv(channel_state<T>& channel, std::optional<T>& into,
                                                  clock::time_point deadline) {
   checkpoint();
   throw_if_interrupted(current_waiter());
-  if (!state.try_recv(into)) park_to_recv(state, into, deadline);
+  if (channel.try_recv(into)) return;
+  if (on_shared_stack()) [[unlikely]]
+    return park_to_recv_off_stack(channel, into, deadline);
+  // Straight into the result, so that no later move can throw and lose the value.
+  recv_into_operation operation(channel, &into, &recv_into_operation::try_recv<T>);
+  park_to_recv(operation, deadline);
 }
 
 }  // namespace twill::detail

@@ -8,6 +8,7 @@
 #include <type_traits>
 #include <utility>
 
+#include <twill/detail/sync/homing_lock.hpp>
 #include <twill/detail/sync/slot_queue.hpp>
 #include <twill/detail/wait/wait_queue.hpp>
 
@@ -41,8 +42,7 @@ struct sender_node : channel_node {
 // The part of a channel that does not depend on its values' type.
 //  1. `lock_` guards everything. `size_` and `flags_` are atomic only so that a glance may read them.
 //  2. A sender whose wait is still open is linked only while the buffer is full, and such a receiver only
-//  while
-//     it is empty. Whoever changes that hands a value over before unlocking, so nobody overtakes a waiter.
+//     while it is empty. Whoever changes that hands a value over before unlocking, so nobody overtakes.
 //  3. An open sender and an open receiver are linked at once only if they are cases of one select.
 //  4. A glance can only make an attempt fail, and enlisting looks again under the lock. So it needs no order.
 //  5. A winner leaves the result in the node, and a waker is done with the channel once it has unlocked. So
@@ -82,15 +82,19 @@ class channel_core {
     return static_cast<channel_node*>(node);
   }
 
-  /// Takes over the held lock. Its end unlocks, and then resumes `woken`.
+  /// Takes over the held lock. Its end unlocks, and then resumes whoever was `served`.
   struct locked_section {
-    ~locked_section() { lock.unlock(); }
+    explicit locked_section(homing_lock::hold taken) noexcept : hold(taken) {}
+    [[gnu::always_inline]] ~locked_section() {
+      hold.unlock();
+      if (served != nullptr) resume(*served);
+    }
 
-    spin_lock& lock;
-    wake_list woken{};
+    homing_lock::hold hold;
+    waiter* served = nullptr;
   };
 
-  spin_lock lock_{};
+  homing_lock lock_;
   atomic<unsigned> flags_{0};
   atomic<std::size_t> size_{0};
   const std::size_t capacity_;
@@ -110,8 +114,7 @@ class alignas(cache_line) channel_state : public channel_core {
 
   ~channel_state() {
     // The last user may have learnt by a glance of a call that has yet to unlock.
-    lock_.lock();
-    lock_.unlock();
+    lock_.lock().unlock();
     if constexpr (!std::is_trivially_destructible_v<T>) {
       while (size_.load(relaxed) != 0) drop(front());
     }
@@ -120,36 +123,36 @@ class alignas(cache_line) channel_state : public channel_core {
   /// Moves from `value` only if it returns `sent`.
   [[gnu::always_inline]] send_status try_send(T& value) {
     if (size_.load(relaxed) == capacity_ && !flagged(is_closed | has_receivers)) return send_status::full;
-    lock_.lock();
+    const homing_lock::hold hold = lock_.lock();
     if (plain && !flagged(is_closed | has_receivers) && size_.load(relaxed) != capacity_ &&
         slots_.back_at_hand()) {
       push(value);
-      lock_.unlock();
+      hold.unlock();
       return send_status::sent;
     }
-    return send_and_unlock(value);
+    return send_and_unlock(value, hold);
   }
 
   /// False if a receiver would have to wait. `into` must be empty, and stays so if the channel is drained.
   [[gnu::always_inline]] bool try_recv(std::optional<T>& into) {
     if (size_.load(relaxed) == 0 && !flagged(is_closed | has_senders)) return false;
-    lock_.lock();
+    const homing_lock::hold hold = lock_.lock();
     if (plain && !flagged(has_senders) && size_.load(relaxed) != 0 && slots_.front_at_hand()) {
       pop(into);
-      lock_.unlock();
+      hold.unlock();
       return true;
     }
-    return recv_and_unlock(into);
+    return recv_and_unlock(into, hold);
   }
 
  private:
   static constexpr bool plain = std::is_nothrow_move_constructible_v<T>;
 
-  [[gnu::noinline]] send_status send_and_unlock(T& value) {
-    locked_section section{lock_};
+  [[gnu::noinline]] send_status send_and_unlock(T& value, homing_lock::hold hold) {
+    locked_section section(hold);
     if (flagged(is_closed)) return send_status::closed;
     if (channel_node* const receiver = claim(receivers_, has_receivers)) {
-      section.woken.add(*receiver->who);  // If the move throws, it finds no result and waits again.
+      section.served = receiver->who;  // If the move throws, it finds no result and waits again.
       static_cast<std::optional<T>*>(receiver->value)->emplace(std::move(value));
       receiver->result = handover::done;
       return send_status::sent;
@@ -159,33 +162,33 @@ class alignas(cache_line) channel_state : public channel_core {
     return send_status::sent;
   }
 
-  [[gnu::noinline]] bool recv_and_unlock(std::optional<T>& into) {
-    locked_section section{lock_};
-    if (size_.load(relaxed) == 0) return admit_sender(&into, section.woken) || flagged(is_closed);
+  [[gnu::noinline]] bool recv_and_unlock(std::optional<T>& into, homing_lock::hold hold) {
+    wake_list failed;
+    locked_section section(hold);
+    if (size_.load(relaxed) == 0) {
+      section.served = admit_sender([&](T& value) { into.emplace(std::move(value)); }, failed);
+      return section.served != nullptr || flagged(is_closed);
+    }
     pop(into);
-    admit_sender(nullptr, section.woken);
+    section.served = admit_sender([this](T& value) { push(value); }, failed);
     return true;
   }
 
-  /// Moves the oldest parked sender's value to `into`, or with null to the buffer. A value that cannot be
-  /// moved is still its sender's, so the sender gets the exception and the next one its turn.
-  bool admit_sender(std::optional<T>* into, wake_list& woken) noexcept {
+  /// Calls `take` on the oldest parked sender's value, and returns that sender or null. A value that cannot
+  /// be moved is still its sender's, so the sender gets the exception and the next one its turn.
+  template <class Take>
+  [[gnu::always_inline]] waiter* admit_sender(Take take, wake_list& failed) noexcept {
     while (channel_node* const sender = claim(senders_, has_senders)) {
-      woken.add(*sender->who);
       try {
-        T& value = *static_cast<T*>(sender->value);
-        if (into != nullptr) {
-          into->emplace(std::move(value));
-        } else {
-          push(value);
-        }
+        take(*static_cast<T*>(sender->value));
         sender->result = handover::done;
-        return true;
+        return sender->who;
       } catch (...) {
         static_cast<sender_node*>(sender)->failure = std::current_exception();
+        failed.add(*sender->who);
       }
     }
-    return false;
+    return nullptr;
   }
 
   [[gnu::always_inline]] void push(T& value) {

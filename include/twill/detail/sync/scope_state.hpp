@@ -51,14 +51,11 @@ struct scope_fields {
 
 // The state of one with_scope. Only the owner constructs it, and not on a shared stack.
 //  1. `lock` guards the fields.
-//  2. `members` counts the children and the calls of spawn under way. The owner does not leave before it is
-//  zero,
-//     so the scope is alive for all of them, and a member touches nothing of it after counting itself out.
+//  2. `members` counts the children and the calls of spawn under way. The owner stays until it is zero, so
+//     the scope is alive for all of them, and a member touches nothing of it after counting itself out.
 //  3. Locks are taken downwards: the owner's, the scope's, a child's, that child's scopes'. So a failing
-//  child
-//     aborts the body with no lock held.
-//  4. A child unlinks itself from `running` before its record is freed, so whatever is linked can be
-//  cancelled.
+//     child aborts the body with no lock held.
+//  4. A child unlinks itself from `running` before its record is freed, so any that is linked is alive.
 //  5. A spawner is parked only while no place is free: a place that is given up goes to the oldest.
 class scope_state : scope_fields, cancel_scope {
  public:

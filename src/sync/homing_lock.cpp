@@ -1,0 +1,64 @@
+#include <twill/detail/sync/homing_lock.hpp>
+
+#include <algorithm>
+#include <new>
+#include <utility>
+
+#include "scheduler/biased_lock.hpp"
+
+namespace twill::detail {
+namespace {
+
+constinit atomic<lock_seat*> all_seats{nullptr};  // Only ever grows, at the front.
+
+// Whoever takes the seat next inherits the locks at home there, so `taken` is release and acquire.
+void leave_seat() noexcept {
+  if (lock_seat* const seat = std::exchange(this_thread().seat, nullptr)) seat->taken.store(false, release);
+}
+
+/// Null if there is no memory for one.
+lock_seat* find_seat() noexcept {
+  for (lock_seat* seat = all_seats.load(acquire); seat != nullptr; seat = seat->next) {
+    if (!seat->taken.load(relaxed) && !seat->taken.exchange(true, acquire)) return seat;
+  }
+  auto* const added = new (std::nothrow) lock_seat{.next = all_seats.load(relaxed)};
+  while (added != nullptr && !all_seats.compare_exchange_weak(added->next, added, release, relaxed)) {
+  }
+  return added;
+}
+
+}  // namespace
+
+constinit lock_seat homing_lock::nobody;
+
+void homing_lock::wait_for_word() noexcept {
+  // Keeping away for a while lets the holder make a run of calls on cache lines that stay its own.
+  constexpr int least_spins = 32;
+  backoff waiting;
+  do {
+    for (int spins = 0; spins < least_spins; ++spins) cpu_relax();
+    waiting.pause();
+  } while (word_.load(relaxed) != nullptr || word_.exchange(this, acquire) != nullptr);
+}
+
+void homing_lock::evict() noexcept {
+  const lock_seat& former = *home_.load(relaxed);
+  home_.store(&nobody, relaxed);
+  heavy_barrier();  // Rule 2.
+  for (backoff waiting; former.inside.load(acquire) == this;) waiting.pause();
+  streak_needed_ = std::min(2 * streak_needed_, longest_streak);
+}
+
+void homing_lock::settle() noexcept {
+  streak_ = 0;
+  if (!has_heavy_barrier()) return;
+  thread_state& thread = this_thread();
+  if (thread.seat == nullptr) {
+    thread.leave_seat = &leave_seat;
+    watch_thread_exit();
+    thread.seat = find_seat();
+  }
+  if (thread.seat != nullptr) home_.store(thread.seat, relaxed);
+}
+
+}  // namespace twill::detail
