@@ -13,6 +13,7 @@ class shared_stack_state;
 /// The whole of a coroutine. It belongs to whoever is resuming or destroying it, but see `saved`.
 struct coroutine_record : coroutine_state {
   std::unique_ptr<coroutine_body> body;
+  void* wrapper;  ///< The record of a library that presents this coroutine as its own, or null.
   std::exception_ptr escaped;
   exception_state other_exceptions;  ///< Those of the side that is not running.
 

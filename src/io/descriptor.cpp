@@ -167,17 +167,19 @@ void release_descriptors(descriptor_holder& holder) noexcept {
 bool readiness_wait::enlist(waiter& self, case_index as_case) noexcept {
   watcher* source = current_io_poller();
   if (source == nullptr) failure_ = static_cast<int>(-find_thread_watcher(source));
-  if (failure_ != 0) return false;
+  return failure_ == 0 && enlist_with(*source, self, as_case);
+}
 
+bool readiness_wait::enlist_with(watcher& source, waiter& self, case_index as_case) noexcept {
   descriptor& entry = *target_.entry;
   const held guard(entry.lock);
   // A renewed watch reports the present state, which makes counting edges needless.
   if (!target_.is_open() || (trust_ != tracking::none && edges() != seen_)) return false;
   const bool widens = (events_ & output_events & ~failure_events) != 0 && !entry.watch_output;
-  if (widens || entry.watched_by != source->id() || trust_ == tracking::none) [[unlikely]] {  // Rule 4.
+  if (widens || entry.watched_by != source.id() || trust_ == tracking::none) [[unlikely]] {  // Rule 4.
     if (widens) entry.watch_output = true;
-    const call_result result = source->watch(entry, trust_);
-    entry.watched_by = result == 0 ? source->id() : 0;
+    const call_result result = source.watch(entry, trust_);
+    entry.watched_by = result == 0 ? source.id() : 0;
     if (result != 0 && result != -EPERM) {
       failure_ = static_cast<int>(-result);
       return false;

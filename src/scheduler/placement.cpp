@@ -1,5 +1,7 @@
 #include "scheduler/placement.hpp"
 
+#include <twill/detail/wait/guest_waiter.hpp>
+
 #include "scheduler/fibers.hpp"
 
 namespace twill::detail {
@@ -57,6 +59,10 @@ void make_ready_slow(fiber_record& fiber, queue_place place, event_kind event) n
 }
 
 void resume(waiter& claimed) noexcept {
+  if (claimed.kind == waiter_kind::guest) [[unlikely]] {
+    auto& guest = static_cast<guest_waiter&>(claimed);
+    return guest.wake(guest);
+  }
   fiber_record& fiber = record_of(claimed);
   if (claimed.kind == waiter_kind::thread) [[unlikely]]
     return release_thread(fiber);

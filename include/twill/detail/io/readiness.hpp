@@ -13,6 +13,8 @@
 // Waiting for descriptors. The rules cited are those of `descriptor`.
 namespace twill::detail {
 
+class watcher;
+
 /// The bits of poll(2). Errors and hang-ups end every wait, asked for or not.
 using poll_events = std::uint32_t;
 inline constexpr poll_events poll_in = 0x1;
@@ -60,6 +62,8 @@ class readiness_wait : public wait_node {
   int failure() const noexcept { return failure_; }
 
   bool enlist(waiter& self, case_index as_case) noexcept;
+  /// The same for a waiter whose own loop polls `source`.
+  bool enlist_with(watcher& source, waiter& self, case_index as_case) noexcept;
   void withdraw() noexcept;
   static bool complete(case_index) noexcept { return false; }
 

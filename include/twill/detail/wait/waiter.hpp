@@ -45,7 +45,7 @@ struct wait_reason {
   const void* resource = nullptr;
 };
 
-enum class waiter_kind : std::uint8_t { thread, fiber, shared_stack_fiber };
+enum class waiter_kind : std::uint8_t { thread, fiber, shared_stack_fiber, guest };
 
 enum class cancel_state : std::uint8_t {
   none,
