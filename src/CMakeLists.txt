@@ -43,3 +43,4 @@ add_subdirectory(task)
 # 9. inspect
 
 # The separate libraries, each made by twill_add_component.
+add_subdirectory(colib)

@@ -1,0 +1,27 @@
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+  set(switching switching_x86_64.cpp)
+  # Link-time optimisation cannot see a symbol that assembly defines.
+  set_source_files_properties(${switching} PROPERTIES COMPILE_OPTIONS -fno-lto)
+else()
+  set(switching switching_portable.cpp)
+endif()
+
+twill_add_component(colib
+  DESCRIPTION "libco's interface on twill"
+  PC_NAME colib INCLUDE_SUBDIR colib HIDES_TWILL
+  SOURCES
+    condition.cpp
+    errand.cpp
+    event_loop.cpp
+    own_symbols.cpp
+    polling.cpp
+    raw_context.cpp
+    routine.cpp
+    shared_stacks.cpp
+    specific.cpp
+    switching.cpp
+    ${switching}
+    thread_env.cpp)
+target_link_libraries(twill_colib PRIVATE ${CMAKE_DL_LIBS})
+target_compile_options(twill_colib PRIVATE -fasynchronous-unwind-tables)
+twill_export_flags(twill_colib COMPILE -fstack-clash-protection LINK -pthread)

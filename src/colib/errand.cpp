@@ -1,0 +1,44 @@
+#include "colib/errand.hpp"
+
+#include "colib/thread_env.hpp"
+
+namespace twill::detail::colib {
+
+bool errand::run_for(routine& self, hooks::blocking_job& job) noexcept {
+  routine_wait& wait = self.wait;
+  event_loop& loop = loop_for(self);
+  loop.begin(wait, no_deadline);
+  wait.insistent = true;
+  try {
+    // Only `wait` holds it on this side, as a released routine's locals are not destroyed.
+    wait.job = std::make_shared<errand>(job, wait);
+    wait.job->run = &run_on_pool;
+    wait.job->pools_share_ = wait.job;
+    event_loop::expose(wait);
+    submit_offload(*wait.job);
+  } catch (const std::exception&) {
+    loop.end(wait);
+    if (wait.job != nullptr) wait.job->pools_share_.reset();
+    wait.job.reset();
+    return false;
+  }
+  co_yield_ct();
+  wait.job.reset();
+  return true;
+}
+
+void errand::run_on_pool(offload_job& submitted) noexcept {
+  const std::shared_ptr<errand> self = std::move(static_cast<errand&>(submitted).pools_share_);
+  self->job_->run();
+  if (routine_wait* const wait = self->waiter_.exchange(nullptr, acq_rel)) resume(*wait);
+}
+
+// The hook that would have deleted the job was abandoned with the frames.
+errand::~errand() {
+  if (abandoned_ == nullptr) return;
+  delete job_;
+  reset_coroutine(*abandoned_);
+  destroy_coroutine(abandoned_);
+}
+
+}  // namespace twill::detail::colib

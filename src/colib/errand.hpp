@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+
+#include <twill/detail/scheduler/offload_job.hpp>
+
+#include "colib/routine.hpp"
+#include "hooks/host.hpp"
+
+namespace twill::detail::colib {
+
+/// A blocking call that the pool makes for a routine. The two share it, since the routine may be released
+/// meanwhile.
+class errand final : offload_job {
+ public:
+  /// Suspends `self` until `job` has run on the pool. False if it could not be started.
+  static bool run_for(routine& self, hooks::blocking_job& job) noexcept;
+
+  errand(hooks::blocking_job& job, routine_wait& wait) noexcept : job_(&job), waiter_(&wait) {}
+  ~errand();
+
+  /// False if it is too late, because the pool has woken the waiter or is about to.
+  bool forget_waiter() noexcept { return waiter_.exchange(nullptr, acq_rel) != nullptr; }
+
+  /// Takes over an abandoned coroutine, into whose stack the job may point.
+  void keep_frames(coroutine_state* abandoned) noexcept { abandoned_ = abandoned; }
+
+ private:
+  static void run_on_pool(offload_job& submitted) noexcept;
+
+  hooks::blocking_job* job_;
+  atomic<routine_wait*> waiter_;  // Whoever takes it out has won the wait.
+  coroutine_state* abandoned_ = nullptr;
+  std::shared_ptr<errand> pools_share_;
+};
+
+}  // namespace twill::detail::colib
