@@ -15,6 +15,7 @@ endfunction()
 
 add_bench_program(twill twill::twill)
 add_bench_program(epoll)
+add_bench_program(colib twill::colib)
 
 # Linked statically, as twill is, so that no call goes through the PLT.
 set(Boost_USE_STATIC_LIBS ON)

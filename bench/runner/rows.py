@@ -11,10 +11,15 @@ NETWORK = dict(
 )
 # Memory varies little from run to run, and takes long to fill.
 MEMORY = dict(workers=(2,), repeats=1, tune_peers=False)
+COLIB = dict(subject="colib", workers=(1,), peers=("boost",), tune_peers=False)
 
 ROWS = [
     Row("switch", "switch: resume and yield, one way (ns)",
         "switch", 20_000_000, "ns", (Ratio(0.4),), workers=(1,), peers=("boost",), tune_peers=False),
+    Row("co_resume", "libco's co_resume and co_yield_ct, one way (ns)",
+        "switch", 20_000_000, "ns", (Ratio(1.5),), subject_workload="co_resume", **COLIB),
+    Row("co_resume_shared", "the same, for two coroutines on one shared stack (ns)",
+        "switch", 20_000_000, "ns", (Ratio(3.0),), subject_workload="co_resume_shared", **COLIB),
     Row("yield_2", "yield between 2 fibers (ns)",
         "yield", 3_000_000, "ns", (Ratio(0.3),), argument=2),
     Row("yield_1000", "yield among 1,000 fibers (ns)",
