@@ -32,6 +32,7 @@ worker& crew::add(worker_role role, unsigned index) {
 }
 
 void crew::start_thread(worker& target) {
+  if (runtime_.outside) return;
   // Its last thread has given the worker up, and needs no lock to end.
   if (target.thread) pthread_join(*std::exchange(target.thread, std::nullopt), nullptr);
   const bool regular = target.role == worker_role::regular;

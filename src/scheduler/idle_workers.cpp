@@ -3,6 +3,7 @@
 #include <utility>
 
 #include "base/futex.hpp"
+#include "scheduler/runtime_core.hpp"
 
 namespace twill::detail {
 
@@ -19,6 +20,7 @@ std::uint32_t idle_workers::mark_awake(worker& target, bool to_search) noexcept 
 void idle_workers::signal(worker& target, std::uint32_t state) noexcept {
   if (state == sleep_state::on_futex) futex_wake(target.sleep);
   if (state == sleep_state::in_poller) io_.interrupt();
+  if (state == sleep_state::outside) target.runtime.outside->ring();
 }
 
 void idle_workers::wake_any() noexcept {

@@ -102,9 +102,13 @@ namespace twill {
 
 using namespace detail;
 
-runtime::runtime(runtime_options options) : core_(new runtime_core(std::move(options))) {
+runtime::runtime(runtime_options options)
+    : runtime(std::move(options), [](runtime_core& core) { core.workers.resize(core.options.workers); }) {}
+
+runtime::runtime(runtime_options options, void (*add_workers)(runtime_core&))
+    : core_(new runtime_core(std::move(options))) {
   try {
-    core_->workers.resize(core_->options.workers);
+    add_workers(*core_);
     core_->watch.start();
   } catch (...) {
     destroy(core_);

@@ -8,6 +8,7 @@
 #include "scheduler/idle_workers.hpp"
 #include "scheduler/monitor.hpp"
 #include "scheduler/observers.hpp"
+#include "scheduler/outside_loop.hpp"
 #include "scheduler/ranked_fibers.hpp"
 
 namespace twill::detail {
@@ -59,6 +60,7 @@ struct runtime_core {
       on_unhandled;  ///< A failed fiber's handle may need it later.
   const std::shared_ptr<observer_list> observers;
   const std::unique_ptr<poller> io;
+  std::unique_ptr<outside_loop> outside;  ///< Only an embedded runtime has one.
 
   idle_workers idle;
   alignas(cache_line) inbox shared_inbox;

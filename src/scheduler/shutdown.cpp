@@ -86,7 +86,11 @@ bool drain(runtime_core& runtime) {
       }
       next_check = clock::now() + check_interval;
     }
-    futex_wait(runtime.sleeps_while_closing, sleeps, next_check);
+    if (runtime.outside) {
+      runtime.outside->work_once(next_check);
+    } else {
+      futex_wait(runtime.sleeps_while_closing, sleeps, next_check);
+    }
   }
 }
 

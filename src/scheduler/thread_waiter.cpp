@@ -1,4 +1,6 @@
 // How a plain thread takes part in the wait protocol: it has a record of its own, and blocks on a futex.
+#include <twill/detail/scheduler/join.hpp>
+
 #include "scheduler/fibers.hpp"
 
 namespace twill::detail {
@@ -25,6 +27,16 @@ void end_thread_waiter() noexcept {
   free_record(&self);
 }
 
+// The loop to keep going while the thread waits, if it joins a fiber that only it can run.
+outside_loop* loop_needed_by(const fiber_record& self) noexcept {
+  if (self.waits_for.load(relaxed) != &join_operation::kind) return nullptr;
+  auto& target = *static_cast<fiber_record*>(const_cast<void*>(self.resource.load(relaxed)));
+  const held guard(target.lock);  // Its runtime lasts until it has finished.
+  if (target.life.load(acquire) == fiber_life::finished) return nullptr;
+  outside_loop* const loop = target.runtime->outside.get();
+  return loop != nullptr && loop->needs_this_thread() ? loop : nullptr;
+}
+
 }  // namespace
 
 waiter& adopt_thread() noexcept {
@@ -43,6 +55,11 @@ void become_thread(fiber_record& self) noexcept {
 }
 
 void block_thread(fiber_record& self) noexcept {
+  if (outside_loop* const loop = loop_needed_by(self)) {
+    while (self.ticket.load(relaxed) != released && clock::now() < self.thread_deadline) {
+      loop->work_once(self.thread_deadline);
+    }
+  }
   for (int spins = 0; spins < spins_before_sleep && self.ticket.load(relaxed) != released; ++spins)
     cpu_relax();
   clock::time_point deadline = self.thread_deadline;

@@ -34,8 +34,10 @@ pthread_t start_thread(const thread_options& options, void* (*entry)(void*), voi
 void adjust_worker_thread() noexcept {
   // By default the kernel lets every timed sleep run 50 us late.
   prctl(PR_SET_TIMERSLACK, 1000);
-  thread_local const exit_sentinel sentinel;
+  watch_for_process_exit();
 }
+
+void watch_for_process_exit() noexcept { thread_local const exit_sentinel sentinel; }
 
 bool worker_thread_is_exiting() noexcept { return exiting; }
 

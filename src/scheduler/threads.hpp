@@ -20,6 +20,9 @@ pthread_t start_thread(const thread_options& options, void* (*entry)(void*), voi
 /// Readies a thread that twill started to run fibers.
 void adjust_worker_thread() noexcept;
 
+/// The part of that which a borrowed thread needs too: it makes worker_thread_is_exiting() work.
+void watch_for_process_exit() noexcept;
+
 /// Whether the calling worker thread is inside `exit`, which a fiber called.
 bool worker_thread_is_exiting() noexcept;
 

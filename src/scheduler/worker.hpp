@@ -32,7 +32,7 @@ enum class worker_role : std::uint8_t {
 enum class relief_state : std::uint8_t { none, missed, given };
 
 namespace sleep_state {
-inline constexpr std::uint32_t awake = 0, on_futex = 1, in_poller = 2;
+inline constexpr std::uint32_t awake = 0, on_futex = 1, in_poller = 2, outside = 3;
 }
 
 /// One thread's ready fibers of the default priority. Its `gate` guards all of it.

@@ -18,12 +18,12 @@ class join_operation : wait_node {
   void withdraw() noexcept;
   static bool complete(case_index) noexcept { return true; }
 
- private:
   static const waiter* owner_of(const void* target) noexcept {
     return static_cast<const fiber_record*>(target);
   }
   static constexpr wait_kind kind{.name = "join", .owner_of = &owner_of};
 
+ private:
   fiber_record* target_;
 };
 
