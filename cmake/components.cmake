@@ -33,7 +33,7 @@ function(twill_link_modules target)
 endfunction()
 
 # twill_add_component(NAME DESCRIPTION text [SOURCES file...] [PC_NAME name] [REQUIRES module...]
-#                     [INCLUDE_SUBDIR folder] [HIDES_TWILL])
+#                     [MIN_VERSION version] [INCLUDE_SUBDIR folder] [HIDES_TWILL])
 #
 # Adds the library target twill_NAME, known to users as twill::NAME, and to pkg-config and the linker
 # as twill-NAME (or PC_NAME). It links twill::twill and sees the private headers in src/. Whatever
@@ -41,12 +41,13 @@ endfunction()
 #
 # REQUIRES        pkg-config modules, which users link as well. If one is missing, the component is
 #                 left out with a message, so go on with `if(NOT TARGET twill_NAME) return() endif()`.
+# MIN_VERSION     the oldest version of the first of those that will do.
 # INCLUDE_SUBDIR  a folder of include/ whose headers users include by their bare names.
 # HIDES_TWILL     users get neither C++20 nor twill's compile flags from this component.
 #
 # The target's TWILL_PC_SELF property is how its .pc file links it: -lNAME unless changed.
 function(twill_add_component name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "HIDES_TWILL" "DESCRIPTION;PC_NAME;INCLUDE_SUBDIR" "SOURCES;REQUIRES")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "HIDES_TWILL" "DESCRIPTION;PC_NAME;MIN_VERSION;INCLUDE_SUBDIR" "SOURCES;REQUIRES")
   if(name STREQUAL "twill")
     set(target twill)
   else()
@@ -62,6 +63,12 @@ function(twill_add_component name)
     if(NOT modules)
       list(JOIN arg_REQUIRES ", " names)
       message(STATUS "twill: leaving out twill::${name}, which needs pkg-config to find ${names}")
+      return()
+    endif()
+    list(GET arg_REQUIRES 0 first)
+    if(arg_MIN_VERSION AND twill_${first}_VERSION VERSION_LESS arg_MIN_VERSION)
+      message(STATUS "twill: leaving out twill::${name}, which needs ${first} ${arg_MIN_VERSION} "
+                     "and found ${twill_${first}_VERSION}")
       return()
     endif()
   endif()

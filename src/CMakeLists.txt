@@ -44,3 +44,4 @@ add_subdirectory(task)
 
 # The separate libraries, each made by twill_add_component.
 add_subdirectory(colib)
+add_subdirectory(libevent)

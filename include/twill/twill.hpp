@@ -12,6 +12,7 @@
 #include <twill/co_generator.hpp>
 #include <twill/condition_variable.hpp>
 #include <twill/coroutine.hpp>
+#include <twill/embedded_runtime.hpp>
 #include <twill/endpoint.hpp>
 #include <twill/errno.hpp>
 #include <twill/event.hpp>

@@ -2,6 +2,7 @@ target_sources(twill PRIVATE
   connect_operation.cpp
   connection_group.cpp
   descriptor.cpp
+  embedded_runtime.cpp
   endpoint.cpp
   epoll_poller.cpp
   epoll_set.cpp
