@@ -91,7 +91,10 @@ class channel {
   }
 
   /// Sends if there is room or a receiver is waiting. Never waits, and never throws `cancelled`.
-  send_status try_send(T&& value) const { return state_->try_send(value); }
+  send_status try_send(T&& value) const {
+    detail::choice_point();
+    return state_->try_send(value);
+  }
   send_status try_send(const T& value) const { return try_send(T(value)); }
 
   /// Waits for the next value. Empty once the channel is closed and drained. Throws `cancelled`, even if a
@@ -110,6 +113,7 @@ class channel {
 
   /// Takes a value if one is queued or a sender is waiting. Never waits, and never throws `cancelled`.
   std::optional<T> try_recv() const {
+    detail::choice_point();
     std::optional<T> value;
     state_->try_recv(value);
     return value;
@@ -129,11 +133,20 @@ class channel {
   }
 
   /// Fails every send, waiting or to come. Receivers still get what is queued. It may be called again.
-  void close() const noexcept { state_->close(); }
-  bool closed() const noexcept { return state_->closed(); }
+  void close() const noexcept {
+    detail::choice_point();
+    state_->close();
+  }
+  bool closed() const noexcept {
+    detail::choice_point();
+    return state_->closed();
+  }
 
   /// How many values are queued, not counting those of waiting senders.
-  std::size_t size() const noexcept { return state_->size(); }
+  std::size_t size() const noexcept {
+    detail::choice_point();
+    return state_->size();
+  }
   bool empty() const noexcept { return size() == 0; }
 
   /// 0 for a rendezvous, and `SIZE_MAX` if unbounded.

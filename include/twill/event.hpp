@@ -18,10 +18,16 @@ class event {
   void set() noexcept { core_.open(); }
 
   /// Makes later waits park again.
-  void reset() noexcept { core_.close(); }
+  void reset() noexcept {
+    detail::choice_point();
+    core_.close();
+  }
 
   /// Never parks.
-  bool is_set() const noexcept { return core_.is_open(); }
+  bool is_set() const noexcept {
+    detail::choice_point();
+    return core_.is_open();
+  }
 
   /// Parks until the event is set. Throws `cancelled`.
   void wait() const { core_.wait(); }

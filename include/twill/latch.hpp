@@ -24,7 +24,10 @@ class latch {
   void count_down(std::ptrdiff_t arrivals = 1) { core_.add(-checked(arrivals)); }
 
   /// Whether the count is zero. Never parks.
-  bool try_wait() const noexcept { return core_.is_open(); }
+  bool try_wait() const noexcept {
+    detail::choice_point();
+    return core_.is_open();
+  }
 
   /// Parks until the count is zero. Throws `cancelled`.
   void wait() const { core_.wait(); }

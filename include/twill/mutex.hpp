@@ -22,7 +22,10 @@ class mutex {
   void lock() { core_.lock(); }
 
   /// Takes the lock if nobody holds it, the caller included. Never parks.
-  [[nodiscard]] bool try_lock() noexcept { return core_.try_lock(detail::current_waiter()); }
+  [[nodiscard]] bool try_lock() noexcept {
+    detail::choice_point();
+    return core_.try_lock(detail::current_waiter());
+  }
 
   /// As `lock`, but false if the time runs out first. They try at least once.
   template <class Rep, class Period>
@@ -52,6 +55,7 @@ class recursive_mutex {
 
   /// Takes the lock unless somebody else holds it. Never parks.
   [[nodiscard]] bool try_lock() noexcept {
+    detail::choice_point();
     const detail::waiter& self = detail::current_waiter();
     return core_.reenter(self) || core_.mutex.try_lock(self);
   }

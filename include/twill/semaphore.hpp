@@ -24,7 +24,10 @@ class semaphore {
   void acquire() { core_.take(); }
 
   /// Takes a permit if one is free. Never parks.
-  [[nodiscard]] bool try_acquire() noexcept { return core_.try_take(); }
+  [[nodiscard]] bool try_acquire() noexcept {
+    detail::choice_point();
+    return core_.try_take();
+  }
 
   /// As `acquire`, but false if the time runs out first. They try at least once.
   template <class Rep, class Period>

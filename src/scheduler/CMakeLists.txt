@@ -11,6 +11,7 @@ target_sources(twill PRIVATE
   maintenance.cpp
   monitor.cpp
   observers.cpp
+  offered_turn.cpp
   offload.cpp
   pause.cpp
   placement.cpp

@@ -94,6 +94,15 @@ void crew::resize(unsigned count) {
   size_.store(count, relaxed);
 }
 
+worker& crew::add_threadless() {
+  const held guard(mutex_);
+  worker& only = *regulars_.emplace_back(&add(worker_role::regular, 0));
+  only.active.store(true, relaxed);
+  only.attended.store(true, seq_cst);
+  size_.store(1, relaxed);
+  return only;
+}
+
 bool crew::call_spare(const worker& stuck) noexcept {
   const held guard(mutex_);
   if (is_stopping()) return false;

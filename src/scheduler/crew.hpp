@@ -50,6 +50,9 @@ class crew {
   /// Throws std::logic_error or std::system_error, and then the number is as before.
   void resize(unsigned count);
 
+  /// In place of resize(): makes the one regular worker, which gets no thread. The caller runs its fibers.
+  worker& add_threadless();
+
   /// Puts a spare to work in place of `stuck`. False if none is left, or the system refuses a thread.
   bool call_spare(const worker& stuck) noexcept;
   void stand_down(worker& spare) noexcept;

@@ -33,8 +33,10 @@ void describe_running_fiber(message_buffer& message) noexcept {
   append_quoted(name_of(*fiber).substr(0, 64), [&](std::string_view text) { message << text; });
 }
 
-std::string label_of(const fiber_record& fiber) {
-  std::string label = (fiber.kind == waiter_kind::thread ? "thread " : "fiber ") + std::to_string(fiber.id);
+std::string label_of(const fiber_record& fiber) { return label_of(fiber, fiber.id); }
+
+std::string label_of(const fiber_record& fiber, std::uint64_t number) {
+  std::string label = (fiber.kind == waiter_kind::thread ? "thread " : "fiber ") + std::to_string(number);
   append_quoted(name_of(fiber), [&](std::string_view text) { label += text; });
   return label;
 }

@@ -86,6 +86,7 @@ fiber_record& fiber_handle::take_outcome() {
 }
 
 void fiber_handle::cancel() const noexcept {
+  choice_point();
   if (record_ == nullptr || is_inherited(*record_) || has_finished(*record_)) return;
   const held guard(record_->lock);
   if (!has_finished(*record_)) request_cancel_locked(*record_);
@@ -116,6 +117,7 @@ void fiber_handle::cancel_and_release() noexcept {
 }
 
 fiber_state fiber_handle::state() const noexcept {
+  choice_point();
   return record_ != nullptr ? state_of(*record_) : fiber_state::finished;
 }
 

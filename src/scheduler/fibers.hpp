@@ -37,6 +37,7 @@ fiber_info basic_info(const fiber_record& fiber);
 
 /// Such as `fiber 17 "parser"`, with control characters escaped.
 std::string label_of(const fiber_record& fiber);
+std::string label_of(const fiber_record& fiber, std::uint64_t number);
 
 /// For the report of a stack overflow.
 void describe_running_fiber(message_buffer& message) noexcept;

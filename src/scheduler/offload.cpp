@@ -3,6 +3,8 @@
 
 #include <cerrno>
 
+#include <twill/cancellation.hpp>
+
 #include "base/thread_mutex.hpp"
 #include "scheduler/runtime_core.hpp"
 #include "scheduler/threads.hpp"
@@ -70,6 +72,10 @@ void* serve_jobs(void* first) {
 }  // namespace
 
 void submit_offload(offload_job& job) {
+  if (simulated()) {
+    const shield as_on_the_pool;
+    return job.run(job);
+  }
   atomic<std::uint32_t>* called = nullptr;
   {
     const held guard(pool.mutex);

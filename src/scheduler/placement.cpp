@@ -56,6 +56,7 @@ void make_ready_slow(fiber_record& fiber, queue_place place, event_kind event) n
   if (is_inherited(fiber)) return;  // Its workers are in the parent process.
   fiber.runtime->report(event, fiber);
   enqueue(fiber, place);
+  choice_point();
 }
 
 void resume(waiter& claimed) noexcept {

@@ -45,7 +45,7 @@ class poller {
 /// Defined by the io layer. Throws std::system_error.
 std::unique_ptr<poller> make_poller(io_backend wanted);
 
-/// The poller of the calling fiber's runtime, or null on a plain thread.
+/// The poller of the calling fiber's runtime, or null on a plain thread and in a simulation.
 poller* current_poller() noexcept;
 
 }  // namespace twill::detail

@@ -190,12 +190,14 @@ namespace twill {
 using namespace detail;
 
 no_preempt::no_preempt() noexcept {
+  if (simulated() && current_fiber() != nullptr) tie_to_thread(*current_fiber());  // See offer_turn().
   if (preemption_state* const state = preemption_of(current_fiber())) bump(state->guards);
   compiler_fence();
 }
 
 no_preempt::~no_preempt() {
   fiber_record* const self = current_fiber();
+  if (simulated() && self != nullptr) untie_from_thread(*self);
   preemption_state* const state = preemption_of(self);
   if (state == nullptr) return;
   compiler_fence();

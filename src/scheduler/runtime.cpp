@@ -34,6 +34,7 @@ bool can_preempt_with(int signal) {
 }
 
 runtime_options checked(runtime_options options) {
+  if (simulated()) throw_logic_error("a runtime cannot be made under simulate; use twill::spawn");
   options.workers = checked_workers(options.workers, "runtime_options::workers");
   check_at_most(options.spare_threads, most_spares, "runtime_options::spare_threads");
   options.stack_size = checked_stack_size(options.stack_size, "runtime_options::stack_size");
@@ -57,13 +58,13 @@ void destroy(runtime_core* core) {
 
 }  // namespace
 
-runtime_core::runtime_core(runtime_options given)
+runtime_core::runtime_core(runtime_options given, std::unique_ptr<poller> own_io)
     : birth(draw_ids(1)),
       options(checked(std::move(given))),
       on_unhandled(options.on_unhandled ? std::make_shared<unhandled_handler>(options.on_unhandled)
                                         : nullptr),
       observers(std::make_shared<observer_list>(attention_flags)),
-      io(make_poller(options.io)),
+      io(own_io ? std::move(own_io) : make_poller(options.io)),
       idle(*io),
       ranked(attention_flags),
       workers(*this),

@@ -17,8 +17,8 @@ using unhandled_handler = std::function<void(const fiber_info&, std::exception_p
 
 /// What the workers of one runtime share.
 struct runtime_core {
-  /// Checks the options, but starts no thread.
-  explicit runtime_core(runtime_options given);
+  /// Checks the options, but starts no thread. Without `own_io` it makes the poller that they ask for.
+  explicit runtime_core(runtime_options given, std::unique_ptr<poller> own_io = nullptr);
   runtime_core(const runtime_core&) = delete;
   runtime_core& operator=(const runtime_core&) = delete;
   ~runtime_core();

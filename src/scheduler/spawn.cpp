@@ -25,6 +25,9 @@ std::uint64_t next_id(worker& self) {
 [[gnu::noinline]] runtime_core& runtime_for_thread(runtime_core* named) {
   if (named == nullptr) return default_runtime();
   named->check_process();
+  if (simulated() && named != &this_thread().host->runtime) {
+    throw_logic_error("a fiber cannot be spawned on another runtime under simulate; use twill::spawn");
+  }
   return *named;
 }
 

@@ -25,6 +25,10 @@ constexpr int turns_per_slice = 8;
 
 void spend_budget() noexcept {
   thread_state& thread = this_thread();
+  if (simulated()) {
+    thread.budget = 0;
+    return offer_turn();
+  }
   fiber_record* const self = current_fiber();
   thread.budget = self != nullptr ? full_budget : std::numeric_limits<int>::max();
   if (self == nullptr || thread.critical != 0) return;

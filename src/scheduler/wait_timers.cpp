@@ -64,6 +64,16 @@ void wait_timers::fire(clock::time_point now) noexcept {
   }
 }
 
+std::vector<waiter*> wait_timers::take_due(clock::time_point now) {
+  std::vector<waiter*> waiters;
+  const held guard(lock_);
+  intrusive_list<timer_node> due;
+  wheel_.take_due(now, due);
+  publish_earliest();
+  while (timer_node* const node = due.pop_front()) waiters.push_back(static_cast<wait_timer*>(node)->who);
+  return waiters;
+}
+
 // Only this takes two sets' locks, and never two threads at once: the caller holds the crew's mutex.
 void wait_timers::move_all_to(wait_timers& heir) noexcept {
   const held guard(lock_);

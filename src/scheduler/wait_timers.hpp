@@ -1,5 +1,7 @@
 #pragma once
 
+#include <vector>
+
 #include <twill/detail/base/spin_lock.hpp>
 
 #include "scheduler/timer_wheel.hpp"
@@ -7,6 +9,7 @@
 namespace twill::detail {
 
 struct wait_timer;
+struct waiter;
 
 /// The deadlines of the waits that began on one worker. Any thread may fire or remove them, so a stuck worker
 /// holds none back. A timer claims its waiter with the lock held, as a waker does with a resource's.
@@ -20,6 +23,9 @@ class wait_timers {
   void fire_due(clock::time_point now) noexcept {
     if (earliest() <= now) fire(now);
   }
+
+  /// For a simulation, which claims them itself: removes the due timers, and gives their waiters.
+  std::vector<waiter*> take_due(clock::time_point now);
 
   /// For a worker whose thread ends.
   void move_all_to(wait_timers& heir) noexcept;

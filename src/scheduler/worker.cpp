@@ -171,7 +171,7 @@ void serve_as(worker& self) noexcept {
 
 poller* current_poller() noexcept {
   const worker* const here = this_thread().host;
-  return here != nullptr ? here->runtime.io.get() : nullptr;
+  return here != nullptr && !simulated() ? here->runtime.io.get() : nullptr;
 }
 
 }  // namespace twill::detail

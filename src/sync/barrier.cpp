@@ -21,6 +21,7 @@ barrier_core::barrier_core(std::ptrdiff_t expected, std::unique_ptr<callback> co
 }
 
 std::uint64_t barrier_core::arrive(std::ptrdiff_t arrivals, std::ptrdiff_t drops) {
+  choice_point();
   if (arrivals < 1) throw_invalid_argument("the count of arrivals at a barrier must be at least 1");
   waiters_.lock.lock();
   const std::ptrdiff_t missing = missing_;

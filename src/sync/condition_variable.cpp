@@ -13,6 +13,7 @@ void signal_one(signal_list& condition) {
 }  // namespace
 
 condition_operation::condition_operation(signal_list& condition) noexcept : condition_(condition) {
+  choice_point();
   const held guard(condition.lock);
   join(condition);
 }
@@ -25,10 +26,12 @@ void condition_operation::abandon() noexcept {
 }  // namespace detail
 
 void condition_variable::notify_one() noexcept {
+  detail::choice_point();
   if (core_.maybe_occupied()) detail::signal_one(core_);
 }
 
 void condition_variable::notify_all() noexcept {
+  detail::choice_point();
   if (!core_.maybe_occupied()) return;
   detail::wake_list woken;
   const detail::held guard(core_.lock);

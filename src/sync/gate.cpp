@@ -9,6 +9,7 @@
 namespace twill::detail {
 
 void gate::add(std::ptrdiff_t change) {
+  choice_point();
   std::ptrdiff_t seen = count_.load(relaxed);
   for (;;) {
     const std::ptrdiff_t sum = checked_sum(seen, change);
@@ -17,6 +18,7 @@ void gate::add(std::ptrdiff_t change) {
 }
 
 void gate::open() noexcept {
+  choice_point();
   for (std::ptrdiff_t seen = count_.load(relaxed); !try_reach_zero(seen);) {
   }
 }

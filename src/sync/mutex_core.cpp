@@ -34,6 +34,7 @@ bool mutex_core::spin_for(const waiter& self) noexcept {
 
 void mutex_core::unlock_slow(const waiter& self) {
   if (!held_by(self)) throw_logic_error("unlock of a mutex that the caller does not hold");
+  const between_choice_points unlocking;
   wake_list woken;
   const held guard(guard_);
   loan_.end();

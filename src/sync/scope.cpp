@@ -30,6 +30,7 @@ void scope_state::pass_interrupt_down(cancel_scope& interrupted) noexcept {
 }
 
 void scope_state::cancel_children() noexcept {
+  choice_point();
   const held guard(lock);
   cancel_children_locked();
 }

@@ -15,6 +15,7 @@ bool semaphore_core::take(clock::time_point deadline) {
 }
 
 void semaphore_core::give(std::ptrdiff_t permits) {
+  choice_point();
   if (permits < 0) throw_invalid_argument("a semaphore cannot release a negative count");
   for (;;) {
     std::ptrdiff_t seen = state_.load(relaxed);

@@ -6,6 +6,7 @@
 namespace twill::detail {
 
 bool shared_mutex_core::try_lock(lock_mode mode) {
+  choice_point();
   return shared_mutex_operation(*this, mode).try_enter() == shared_mutex_operation::entry::granted;
 }
 
@@ -15,6 +16,7 @@ bool shared_mutex_core::lock(lock_mode mode, clock::time_point deadline) {
 }
 
 void shared_mutex_core::unlock() {
+  const between_choice_points unlocking;
   const holder_token mine = token_of(current_waiter());
   {
     wake_list woken;
@@ -29,6 +31,7 @@ void shared_mutex_core::unlock() {
 }
 
 void shared_mutex_core::unlock_shared() {
+  const between_choice_points unlocking;
   const holder_token mine = token_of(current_waiter());
   {
     pooled<reader> given_up;

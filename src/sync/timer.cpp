@@ -119,6 +119,7 @@ class timer_state::call_end_operation : wait_node {
 };
 
 void timer_state::start(const timer_setting* setting, std::optional<bool> repeats, bool only_if_stopped) {
+  choice_point();
   const clock::time_point now = clock::now();
   const held guard(lock_);
   if (fiber_gone_) throw_logic_error("the timer's fiber has ended, as it does when its runtime shuts down");
@@ -138,6 +139,7 @@ void timer_state::start(const timer_setting* setting, std::optional<bool> repeat
 }
 
 void timer_state::stop() noexcept {
+  choice_point();
   const waiter& self = current_waiter();
   std::uint64_t ended = 0;
   {

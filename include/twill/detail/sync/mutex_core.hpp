@@ -41,7 +41,7 @@ class mutex_core {
   void unlock() {
     const waiter& self = current_waiter();
     holder_token mine = token_of(self);
-    if (!state_.compare_exchange_strong(mine, 0, release, relaxed)) [[unlikely]]
+    if (simulated() || !state_.compare_exchange_strong(mine, 0, release, relaxed)) [[unlikely]]
       unlock_slow(self);
   }
 

@@ -11,6 +11,9 @@
 
 namespace twill::detail {
 
+/// Fixes the choices of the calling thread's selects from here on.
+void seed_select(std::uint64_t seed) noexcept;
+
 /// A wait_operation as one case of a select, with its type erased.
 class select_branch {
  public:

@@ -7,6 +7,7 @@
 #include <twill/detail/base/list.hpp>
 #include <twill/detail/base/spin_lock.hpp>
 #include <twill/detail/base/thread_state.hpp>
+#include <twill/detail/wait/choice_point.hpp>
 
 namespace twill::detail {
 
