@@ -41,6 +41,7 @@ add_subdirectory(io)
 add_subdirectory(task)
 
 # 9. inspect
+add_subdirectory(inspect)
 
 # The separate libraries, each made by twill_add_component.
 add_subdirectory(colib)

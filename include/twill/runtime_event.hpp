@@ -67,7 +67,7 @@ class subscription {
   void reset() noexcept;
 
  private:
-  friend class runtime;
+  friend struct detail::runtime_access;
   explicit subscription(std::shared_ptr<detail::observer> observer) noexcept
       : observer_(std::move(observer)) {}
 

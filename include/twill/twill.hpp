@@ -42,6 +42,7 @@
 #include <twill/shared_mutex.hpp>
 #include <twill/shared_stack.hpp>
 #include <twill/signal_set.hpp>
+#include <twill/simulate.hpp>
 #include <twill/sink.hpp>
 #include <twill/task.hpp>
 #include <twill/tcp.hpp>

@@ -183,7 +183,7 @@ runtime_stats runtime::stats() const {
 subscription runtime::observe(std::function<void(const runtime_event&)> fn) {
   core_->check_process();
   if (!fn) throw_invalid_argument("observe was given an empty function");
-  return subscription(core_->observers->add(std::move(fn)));
+  return runtime_access::subscribe(*core_, std::move(fn));
 }
 
 }  // namespace twill

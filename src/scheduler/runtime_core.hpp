@@ -82,6 +82,9 @@ runtime_core& default_runtime();
 
 struct runtime_access {
   static runtime_core& core(const runtime& of) noexcept { return *of.core_; }
+  static subscription subscribe(runtime_core& to, std::function<void(const runtime_event&)> fn) {
+    return subscription(to.observers->add(std::move(fn)));
+  }
 };
 
 }  // namespace twill::detail
