@@ -1,0 +1,11 @@
+# One program at two levels of optimisation, whose schedules must agree.
+foreach(level O0 O2)
+  twill_add_program(print_schedules_${level} SOURCES print_schedules.cpp)
+  target_compile_options(print_schedules_${level} PRIVATE -${level})
+endforeach()
+
+twill_add_test(simulate_test SOURCES explore_test.cpp simulate_test.cpp)
+add_dependencies(simulate_test print_schedules_O0 print_schedules_O2)
+target_compile_definitions(simulate_test PRIVATE
+  UNOPTIMISED_PRINTER="$<TARGET_FILE:print_schedules_O0>"
+  OPTIMISED_PRINTER="$<TARGET_FILE:print_schedules_O2>")
