@@ -23,6 +23,7 @@ struct local_value {
 struct fiber_extras {
   std::string name;
   std::size_t stack_size = 0;
+  unsigned hooks_off = 0;  ///< How many `without_hooks` it holds.
   preemption_state preemption;
   std::vector<local_value> locals;  ///< In the order that they were made.
   std::shared_ptr<const unhandled_handler> on_unhandled;
