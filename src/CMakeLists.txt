@@ -44,5 +44,6 @@ add_subdirectory(task)
 add_subdirectory(inspect)
 
 # The separate libraries, each made by twill_add_component.
+add_subdirectory(hooks)
 add_subdirectory(colib)
 add_subdirectory(libevent)

@@ -23,6 +23,7 @@
 #include <twill/file.hpp>
 #include <twill/future.hpp>
 #include <twill/generator.hpp>
+#include <twill/hooks.hpp>
 #include <twill/io_backend.hpp>
 #include <twill/io_error.hpp>
 #include <twill/latch.hpp>

@@ -88,6 +88,9 @@ class blocking_job {
 /// there.
 class host {
  public:
+  /// False leaves the running caller, a fiber that shares this host's thread, to the fibers' own host.
+  virtual bool hosts_caller() noexcept { return true; }
+
   /// Whether the running caller may be suspended in `what`. If not, the hook makes the plain call.
   virtual bool takes(call what) noexcept = 0;
 

@@ -1,0 +1,121 @@
+#include "hooks/descriptor_notes.hpp"
+
+#include <sys/stat.h>
+
+#include <twill/detail/io/descriptor.hpp>
+#include <twill/detail/io/descriptor_table.hpp>
+
+#include "base/system.hpp"
+#include "hooks/caller.hpp"
+
+namespace twill::detail::hooks {
+namespace {
+
+constinit descriptor_table<descriptor_notes> table;
+constinit atomic<int> highest{0};
+constinit atomic<descriptor_policy*> the_policy{nullptr};
+constinit atomic<std::uint32_t> forks{0};
+alignas(cache_line) constinit atomic<std::uint64_t> epoch{1};
+alignas(cache_line) constinit atomic<std::uint64_t> closed{0};
+
+[[gnu::constructor(101)]] void count_forks() noexcept {
+  pthread_atfork([] { forks.fetch_add(1, relaxed); }, nullptr, nullptr);
+}
+
+void reset(descriptor_notes& notes, file_kind kind, bool seen_opening) noexcept {
+  notes.kind.store(kind, relaxed);
+  notes.seen_opening.store(seen_opening, relaxed);
+  notes.accepting.store(false, relaxed);
+  notes.private_since.store(0, relaxed);
+  for (atomic<std::uint64_t>& stamp : notes.patient_at) stamp.store(0, relaxed);
+}
+
+descriptor_notes* start_notes(int fd, file_kind kind) noexcept {
+  descriptor_notes* const notes = add_notes(fd);
+  if (notes != nullptr) reset(*notes, kind, fresh_descriptor(fd).entry != nullptr);
+  return notes;
+}
+
+file_kind kind_of_mode(mode_t mode) noexcept {
+  if (S_ISSOCK(mode)) return file_kind::socket;
+  return S_ISREG(mode) || S_ISDIR(mode) || S_ISBLK(mode) ? file_kind::stored : file_kind::other;
+}
+
+}  // namespace
+
+descriptor_notes* find_notes(int fd) noexcept { return table.find(fd); }
+
+descriptor_notes* add_notes(int fd) noexcept {
+  int seen = highest.load(relaxed);
+  while (fd > seen && !highest.compare_exchange_weak(seen, fd, relaxed)) {
+  }
+  return table.find_or_add(fd);
+}
+
+int highest_noted() noexcept { return highest.load(relaxed); }
+
+// If the number changes hands unseen, a call on what is no socket says so. Nothing would say so of a pipe,
+// which is why those are not remembered.
+file_kind kind_of(int fd) noexcept {
+  const descriptor_notes* const known = find_notes(fd);
+  const file_kind noted = known != nullptr ? known->kind.load(relaxed) : file_kind::unknown;
+  if (noted != file_kind::unknown) return noted;
+  const errno_keeper keeper;
+  struct stat status{};
+  if (fstat(fd, &status) != 0) return file_kind::stored;
+  const file_kind kind = kind_of_mode(status.st_mode);
+  descriptor_notes* const notes = add_notes(fd);
+  if (notes != nullptr && kind != file_kind::other) notes->kind.store(kind, relaxed);
+  return kind;
+}
+
+bool is_private(const descriptor_notes& notes) noexcept {
+  return notes.private_since.load(relaxed) == forks.load(relaxed) + 1;
+}
+
+void note_opened(int fd, file_kind kind, origin from, bool nonblocking) noexcept {
+  if (in_vfork_child()) return;
+  const errno_keeper keeper;
+  if (descriptor_notes* const notes = start_notes(fd, kind))
+    notes->private_since.store(forks.load(relaxed) + 1, relaxed);
+  if (descriptor_policy* const listener = policy()) listener->opened(fd, from, nonblocking);
+}
+
+void note_duplicated(int original, int copy) noexcept {
+  if (in_vfork_child()) return;
+  const errno_keeper keeper;
+  start_notes(copy, file_kind::unknown);
+  if (descriptor_notes* const notes = find_notes(original)) notes->private_since.store(0, relaxed);
+  if (descriptor_policy* const listener = policy()) listener->duplicated(original, copy);
+}
+
+void note_closing(int fd) noexcept {
+  if (fd < 0 || in_vfork_child()) return;
+  const errno_keeper keeper;
+  if (descriptor_notes* const notes = find_notes(fd)) {
+    reset(*notes, file_kind::unknown, false);
+    notes->closed_at.store(closed.fetch_add(1, relaxed) + 1, relaxed);
+  }
+  if (descriptor_policy* const listener = policy()) listener->closing(fd);
+  retire_descriptor(fd);
+}
+
+std::uint64_t closings() noexcept { return closed.load(relaxed); }
+
+std::uint64_t settings_epoch() noexcept { return epoch.load(acquire); }
+void note_settings_changed() noexcept { epoch.fetch_add(1, release); }
+
+descriptor_policy* policy() noexcept {
+  descriptor_policy* const chosen = the_policy.load(acquire);
+  return chosen != nullptr && !in_vfork_child() ? chosen : nullptr;
+}
+
+void set_descriptor_policy(descriptor_policy& policy) noexcept { the_policy.store(&policy, release); }
+
+bool shows_nonblocking(int fd, long flags) noexcept {
+  descriptor_policy* const listener = policy();
+  return ((listener != nullptr ? listener->flags_to_show(fd, static_cast<int>(flags)) : flags) &
+          O_NONBLOCK) != 0;
+}
+
+}  // namespace twill::detail::hooks

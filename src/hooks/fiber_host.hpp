@@ -1,0 +1,34 @@
+#pragma once
+
+#include <twill/detail/io/readiness.hpp>
+
+#include "hooks/host.hpp"
+
+namespace twill::detail::hooks {
+
+/// Parks fibers, and tasks on the stack that they borrow. They go on where they parked, since foreign code
+/// keeps the addresses of `errno` and of its thread_local variables.
+class fiber_host final : public host {
+ public:
+  bool takes(call what) noexcept override;
+  wait_end wait(std::span<const pollfd> requests, clock::time_point deadline) noexcept override;
+  bool offload(blocking_job& job) noexcept override;
+  bool stack_is_shared() noexcept override { return on_shared_stack(); }
+  std::vector<char>* lookup_storage() noexcept override;
+
+  /// Waits for an edge that has come since `observed.observe()`. Unlike wait(), it makes no system call.
+  static wait_end wait_for_edge(const readiness_wait& observed, call what,
+                                clock::time_point deadline) noexcept;
+
+  /// Lets others run if the caller has run for long.
+  static void take_turns() noexcept;
+};
+
+extern constinit fiber_host fibers;
+
+/// Whether a wait under `under` would end with wait_end::cancelled.
+inline bool is_cancelled(const host& under) noexcept {
+  return &under == &fibers && interrupted(*this_thread().current);
+}
+
+}  // namespace twill::detail::hooks

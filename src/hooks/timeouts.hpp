@@ -1,0 +1,51 @@
+// libc's ways to state a length of time.
+#pragma once
+
+#include <sys/time.h>
+
+#include <algorithm>
+#include <chrono>
+#include <ctime>
+
+#include <twill/clock.hpp>
+
+namespace twill::detail::hooks {
+
+inline bool is_valid(const timespec& time) noexcept {
+  return time.tv_sec >= 0 && time.tv_nsec >= 0 && time.tv_nsec < 1'000'000'000;
+}
+
+inline wide_nanoseconds length_of(const timespec& time) noexcept {
+  return wide_nanoseconds{std::chrono::duration<long double>{time.tv_sec}} + wide_nanoseconds{time.tv_nsec};
+}
+
+inline wide_nanoseconds length_of(const timeval& time) noexcept {
+  return std::chrono::duration<long double>{time.tv_sec} +
+         std::chrono::duration<long double, std::micro>{time.tv_usec};
+}
+
+/// When the clock `id`, which is read once, will show `time`.
+inline clock::time_point deadline_at(clockid_t id, const timespec& time) noexcept {
+  timespec now{};
+  clock_gettime(id, &now);
+  return deadline_after(length_of(time) - length_of(now));
+}
+
+inline timespec time_left(clock::time_point deadline) noexcept {
+  const clock::rep left = std::max(deadline - clock::now(), clock::duration::zero()).count();
+  return {.tv_sec = left / 1'000'000'000, .tv_nsec = left % 1'000'000'000};
+}
+
+/// Paces the tries at something that the kernel gives no event for.
+class retry_timer {
+ public:
+  clock::time_point next() noexcept {
+    interval_ = std::min<clock::duration>(2 * interval_, std::chrono::milliseconds{20});
+    return deadline_after(interval_);
+  }
+
+ private:
+  clock::duration interval_ = std::chrono::microseconds{100};
+};
+
+}  // namespace twill::detail::hooks
