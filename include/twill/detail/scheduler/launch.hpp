@@ -23,8 +23,10 @@ void discard_fiber(fiber_record& fiber) noexcept;
 /// which then reaches neither a joiner nor `on_unhandled`. Otherwise returns null.
 std::exception_ptr take_start_failure() noexcept;
 
-/// A callable with its arguments, all held by value.
+/// A callable with its arguments, all held by value. Constrained, because clang forms the return type of each
+/// `spawn` overload before it checks that overload's own constraint.
 template <class F, class... Args>
+  requires std::invocable<F, Args...>
 struct bound_call {
   std::invoke_result_t<F, Args...> operator()() && { return std::apply(std::move(fn), std::move(args)); }
 
