@@ -7,6 +7,8 @@
 #include <memory>
 #include <vector>
 
+#include <twill/unix_socket.hpp>
+
 #include "support/runtimes.hpp"
 #include "support/throws.hpp"
 
@@ -225,6 +227,49 @@ TEST_P(selects, on_ready_picks_the_fiber_that_finishes_and_its_handler_may_join_
     EXPECT_TRUE(throws<std::logic_error>("on_ready", [&] { select(on_ready(quick, never)); }));
     to_slow.send(4);
     EXPECT_EQ(slow.join(), 4);
+  });
+}
+
+TEST_P(selects, a_descriptor_case_waits_beside_channels_and_consumes_nothing) {
+  run([] {
+    std::pair<unix_stream, unix_stream> ends = unix_stream::pair();
+    const int fd = ends.first.native_handle();
+    const channel<int> queue;
+    const auto choose = [&] { return select(on_recv(queue, ignore), on_readable(fd, ignore)); };
+    EXPECT_EQ(select(on_readable(fd, never), on_writable(fd, ignore)), 1U);
+    EXPECT_EQ(select(on_readable(fd, never), on_timeout(1ms, ignore)), 1U);
+    for (const bool shared_stack : {false, true}) {
+      for (const std::size_t winner : {0U, 1U}) {
+        auto chooser = spawn({.shared_stack = shared_stack}, choose);
+        until_parked(chooser);
+        winner == 0 ? void(queue.send(1)) : ends.second.write_all("x");
+        EXPECT_EQ(chooser.join(), winner);
+      }
+      std::array<char, 2> text{};
+      EXPECT_EQ(ends.first.read(text), 1U);
+    }
+  });
+}
+
+TEST_P(selects, on_writable_waits_for_room_and_a_close_or_a_bad_descriptor_is_an_error) {
+  run([] {
+    std::pair<unix_stream, unix_stream> ends = unix_stream::pair();
+    const int fd = ends.first.native_handle();
+    std::array<char, 4096> block{};
+    std::size_t written = 0;
+    while (select(on_writable(fd, ignore), otherwise(ignore)) == 0) written += ends.first.write(block);
+    auto writer = spawn([&] { return select(on_readable(fd, never), on_writable(fd, ignore)); });
+    until_parked(writer);
+    while (written != 0) written -= ends.second.read(block);
+    EXPECT_EQ(writer.join(), 1U);
+
+    const channel<int> queue;
+    auto reader = spawn([&] { select(on_readable(fd, never), on_recv(queue, never)); });
+    until_parked(reader);
+    ends.first.close();
+    EXPECT_TRUE(throws<std::system_error>("Bad file descriptor", [&] { reader.join(); }));
+    EXPECT_EQ(queue.try_send(1), send_status::full);
+    EXPECT_TRUE(throws<std::system_error>("fd -1", [] { select(on_readable(-1, never)); }));
   });
 }
 
