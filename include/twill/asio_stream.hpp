@@ -91,6 +91,9 @@ class asio_stream {
     std::array<char, 2048> discarded;
     while (!failure && adapted.stream_.read(discarded, failure) != 0) {
     }
+    // Over TLS, the server is waiting for the client's close_notify.
+    std::error_code ignored;
+    if (role == boost::beast::role_type::client && !failure) adapted.stream_.shutdown_write(ignored);
     adapted.stream_.close();
     error = convert(failure);
   }
