@@ -46,4 +46,5 @@ add_subdirectory(inspect)
 # The separate libraries, each made by twill_add_component.
 add_subdirectory(hooks)
 add_subdirectory(colib)
+add_subdirectory(tls)
 add_subdirectory(libevent)

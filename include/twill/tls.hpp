@@ -1,0 +1,169 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <system_error>
+#include <utility>
+#include <vector>
+
+#include <twill/buffer.hpp>
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/tls/transport.hpp>
+#include <twill/io_error.hpp>
+#include <twill/tls_context.hpp>
+#include <twill/tls_error.hpp>
+
+namespace twill {
+namespace detail {
+class tls_connection;
+}
+
+struct tls_connect_options {
+  /// The host name or numeric address that the certificate must be for. A name is also sent (SNI).
+  std::string server_name{};
+  /// To offer by ALPN, the preferred one first.
+  std::vector<std::string> protocols{};
+  /// False accepts any certificate, and so any impostor.
+  bool verify = true;
+};
+
+/// A TLS connection over any stream that has `read(buffer, error)`, `write(buffer, error)` and `close()`. It
+/// owns a stream given as an rvalue, and refers to an lvalue. Link `twill::tls`.
+///
+///     auto stream = twill::tls_stream::connect(twill::tls_context::client(), "example.org", 443);
+///     stream.write_all("HEAD / HTTP/1.0\r\n\r\n");
+///
+/// One reader, one writer and `close` may use it at once, from any fibers or threads. Calls park as the
+/// stream's do. They throw `cancelled` if the caller is, and `std::system_error` on failure, unless they are
+/// given an `error` to set. After a failure of the protocol, every later call gives the same error.
+class tls_stream {
+ public:
+  /// A stream that is not open.
+  tls_stream() noexcept;
+  tls_stream(tls_stream&&) noexcept;
+  tls_stream& operator=(tls_stream&&) noexcept;
+
+  /// Sends nothing, so without `shutdown_write` the peer sees `tls_errc::truncated`.
+  ~tls_stream();
+
+  /// Makes the client's handshake. It verifies the certificate and the name whatever the context's own mode
+  /// is, and throws `std::invalid_argument` for a name that cannot be verified, such as an empty one. With an
+  /// `error` set, the result is not open.
+  template <detail::byte_stream Stream>
+  static tls_stream connect(const tls_context& context, Stream&& stream, const tls_connect_options& options) {
+    return open(context, detail::make_transport(std::forward<Stream>(stream)), &options, nullptr);
+  }
+  template <detail::byte_stream Stream>
+  static tls_stream connect(const tls_context& context, Stream&& stream, const tls_connect_options& options,
+                            std::error_code& error) {
+    return open(context, detail::make_transport(std::forward<Stream>(stream)), &options, &error);
+  }
+
+  /// As above, over `tcp_stream::connect(host, port)`. An empty `server_name` stands for `host`.
+  static tls_stream connect(const tls_context& context, std::string_view host, std::uint16_t port,
+                            tls_connect_options options = {});
+  static tls_stream connect(const tls_context& context, std::string_view host, std::uint16_t port,
+                            tls_connect_options options, std::error_code& error);
+
+  /// Makes the server's handshake. A client may stall it, so give it a timeout.
+  template <detail::byte_stream Stream>
+  static tls_stream accept(const tls_context& context, Stream&& stream) {
+    return open(context, detail::make_transport(std::forward<Stream>(stream)), nullptr, nullptr);
+  }
+  template <detail::byte_stream Stream>
+  static tls_stream accept(const tls_context& context, Stream&& stream, std::error_code& error) {
+    return open(context, detail::make_transport(std::forward<Stream>(stream)), nullptr, &error);
+  }
+
+  /// Reads at least one byte, or returns 0 after the peer's close_notify. Any other end is
+  /// `tls_errc::truncated`. If it throws, it has taken nothing. An empty buffer is `std::invalid_argument`.
+  std::size_t read(mutable_buffer into);
+  std::size_t read(mutable_buffer into, std::error_code& error);
+
+  /// Fills the buffer. An earlier close_notify is `io_errc::unexpected_end`. It may be cut short part-way:
+  /// however it ends, `done` is the number of bytes read.
+  void read_exact(mutable_buffer into);
+  void read_exact(mutable_buffer into, std::error_code& error);
+  void read_exact(mutable_buffer into, std::size_t& done);
+  void read_exact(mutable_buffer into, std::size_t& done, std::error_code& error);
+
+  /// Writes up to 64 KiB, and returns how much. Half a record cannot be taken back: so if it is cut short,
+  /// the next write must begin with the same bytes, or it throws `std::logic_error`. They are sent only once.
+  std::size_t write(const_buffer bytes);
+  std::size_t write(const_buffer bytes, std::error_code& error);
+  std::size_t write(std::span<const const_buffer> buffers);
+  std::size_t write(std::span<const const_buffer> buffers, std::error_code& error);
+
+  /// Writes every buffer; small ones share a record. It may be cut short part-way: however it ends, `done` is
+  /// the number of bytes taken. The last of those then go out with the next write, `flush` or shutdown.
+  template <std::convertible_to<const_buffer>... More>
+  void write_all(const_buffer first, More&&... more) {
+    const const_buffer all[] = {first, const_buffer(more)...};
+    write_all(std::span<const const_buffer>(all));
+  }
+  void write_all(const_buffer bytes, std::error_code& error) { write_all({&bytes, 1}, error); }
+  void write_all(const_buffer bytes, std::size_t& done) { write_all({&bytes, 1}, done); }
+  void write_all(const_buffer bytes, std::size_t& done, std::error_code& error) {
+    write_all({&bytes, 1}, done, error);
+  }
+  void write_all(std::span<const const_buffer> buffers);
+  void write_all(std::span<const const_buffer> buffers, std::error_code& error);
+  void write_all(std::span<const const_buffer> buffers, std::size_t& done);
+  void write_all(std::span<const const_buffer> buffers, std::size_t& done, std::error_code& error);
+
+  /// Sends what a write that was cut short has left. It counts as the writer.
+  void flush();
+  void flush(std::error_code& error);
+
+  /// Sends close_notify, once: the peer reads what was written, and then the end. Reading goes on, and later
+  /// writes are `std::errc::broken_pipe`. It counts as the writer, and may park.
+  void shutdown_write();
+  void shutdown_write(std::error_code& error);
+
+  /// `shutdown_write`, and then reads and drops all up to the peer's close_notify. It counts as both the
+  /// reader and the writer.
+  void shutdown();
+  void shutdown(std::error_code& error);
+
+  /// Closes the stream beneath, which wakes the reader and the writer with an error. Sends nothing.
+  void close();
+  bool is_open() const noexcept;
+
+  // The rest throw `std::logic_error` for a stream that never was open.
+
+  /// What ALPN chose, or empty.
+  std::string_view protocol() const;
+
+  /// The name that the client sent by SNI, or empty.
+  std::string_view server_name() const;
+
+  /// For OpenSSL's queries, such as the peer's certificate. No read or write may run meanwhile.
+  SSL* native_handle() const;
+
+  /// The stream beneath. Throws `std::logic_error` if it is no `Stream`.
+  template <detail::byte_stream Stream>
+  Stream& next_layer() const {
+    if (auto* const owned = dynamic_cast<detail::transport_over<Stream>*>(&transport())) return owned->stream;
+    if (auto* const lent = dynamic_cast<detail::transport_over<Stream&>*>(&transport())) return lent->stream;
+    detail::throw_logic_error("next_layer: this tls_stream runs over another type of stream");
+  }
+
+ private:
+  // Null `options` make a server, and a null `error` throws.
+  static tls_stream open(const tls_context& context, std::unique_ptr<detail::tls_transport> transport,
+                         const tls_connect_options* options, std::error_code* error);
+
+  detail::tls_connection& connection() const;
+  detail::tls_transport& transport() const;
+  bool begin_call(std::error_code& error) const;
+  void check(const std::error_code& error, std::string_view action) const;
+
+  std::unique_ptr<detail::tls_connection> connection_;
+};
+
+}  // namespace twill

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include <twill/mutex.hpp>
+#include <twill/semaphore.hpp>
+
+#include "tls/engine.hpp"
+
+namespace twill::detail {
+
+// Moves records between an engine and a transport, for a reader and a writer at once. It lies on the heap,
+// and only the caller touches the caller's buffers, so shared stacks are safe.
+//
+//  1. `lock_` guards the engine, and is never held while the transport is waited for.
+//  2. The reader may have to send (an alert) and the writer to receive (the rest of a ticket). So each half
+//  of
+//     the transport has a turn. Those are semaphores, whose waits can be cancelled; nobody holds both.
+//  3. Whoever gets the turn to receive first checks that no input has come since the engine asked for some.
+//  4. Records stay here until they are sent, so a wait that is cut short leaves the stream whole.
+class tls_connection {
+ public:
+  /// The most that one write encrypts, which bounds the records that wait here.
+  static constexpr std::size_t largest_write = 64 << 10;
+
+  tls_connection(SSL_CTX* context, std::unique_ptr<tls_transport> transport,
+                 const tls_connect_options* options);
+
+  // Each of these expects `error` to be clear.
+
+  void handshake(std::error_code& error);
+  std::size_t read(mutable_buffer into, std::error_code& error);
+
+  /// Takes the first of `bytes` for good, and returns how many. If it fails or throws, it has taken none.
+  /// flush() must follow.
+  std::size_t take(const_buffer bytes, std::error_code& error);
+
+  /// take() and flush(). If it fails or throws, it remembers what it took, and expects that again.
+  std::size_t write(const_buffer bytes, std::error_code& error);
+
+  void flush(std::error_code& error);
+  void shutdown_write(std::error_code& error);
+
+  void close();
+  bool is_open() const noexcept { return open_.load(std::memory_order_relaxed); }
+
+  /// Throws std::system_error, as in "twill: TLS handshake with example.org (hostname mismatch): ...".
+  [[noreturn]] void fail(const std::error_code& error, std::string_view action);
+
+  tls_transport& transport() const noexcept { return *transport_; }
+  SSL* native_handle() const noexcept { return engine_.native_handle(); }
+  std::string_view protocol() const noexcept { return protocol_; }
+  std::string_view server_name() const noexcept { return server_name_; }
+
+ private:
+  template <class Step>
+  std::size_t drive(Step step, std::error_code& error);
+  void send(std::error_code& error);
+  void send_alert();
+  void receive(std::uint64_t seen, std::error_code& error);
+
+  const std::unique_ptr<tls_transport> transport_;
+  std::atomic<bool> open_{true};
+  std::string protocol_;
+  std::string server_name_;
+
+  mutex lock_;
+  tls_engine engine_;
+  std::uint64_t receipts_ = 0;  // Written with both the lock and the turn to receive.
+  bool owes_reply_ = false;     // The output has records that no writer has undertaken to send.
+
+  semaphore turn_to_receive_{1};
+  semaphore turn_to_send_{1};  // Guards the next two.
+  std::string sending_;
+  std::size_t sent_ = 0;
+
+  // The writer's own.
+  std::string unconfirmed_;  // What a write() took, and could not report.
+  bool has_backlog_ = false;
+  bool notified_close_ = false;
+};
+
+}  // namespace twill::detail

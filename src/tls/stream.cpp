@@ -1,0 +1,233 @@
+#include <twill/tls.hpp>
+
+#include <algorithm>
+#include <array>
+
+#include <twill/detail/wait/interrupt.hpp>
+#include <twill/tcp.hpp>
+
+#include "tls/connection.hpp"
+
+namespace twill {
+namespace {
+
+using namespace detail;
+
+// Walks over the buffers of a write, and joins small ones so that they share a record.
+class gatherer {
+ public:
+  explicit gatherer(std::span<const const_buffer> buffers) noexcept : rest_(buffers) { advance(0); }
+
+  bool empty() const noexcept { return rest_.empty(); }
+
+  const_buffer front() {
+    if (empty()) return {};
+    const const_buffer first = rest_.front().from(offset_);
+    if (rest_.size() == 1 || first.size() >= record_size) return first;
+    joined_.clear();
+    append(first);
+    for (std::size_t next = 1; next < rest_.size() && joined_.size() < record_size; ++next)
+      append(rest_[next]);
+    return joined_;
+  }
+
+  void advance(std::size_t size) noexcept {
+    for (offset_ += size; !empty() && offset_ >= rest_.front().size(); rest_ = rest_.subspan(1)) {
+      offset_ -= rest_.front().size();
+    }
+  }
+
+ private:
+  static constexpr std::size_t record_size = 16 << 10;
+
+  void append(const_buffer piece) {
+    joined_.insert(joined_.end(), piece.data(),
+                   piece.data() + std::min(piece.size(), record_size - joined_.size()));
+  }
+
+  std::span<const const_buffer> rest_;
+  std::size_t offset_ = 0;
+  std::vector<std::byte> joined_;
+};
+
+}  // namespace
+
+tls_stream::tls_stream() noexcept = default;
+tls_stream::tls_stream(tls_stream&&) noexcept = default;
+tls_stream& tls_stream::operator=(tls_stream&&) noexcept = default;
+tls_stream::~tls_stream() = default;
+
+tls_stream tls_stream::open(const tls_context& context, std::unique_ptr<tls_transport> transport,
+                            const tls_connect_options* options, std::error_code* error) {
+  tls_stream stream;
+  stream.connection_ =
+      std::make_unique<tls_connection>(context.native_handle(), std::move(transport), options);
+  std::error_code failure;
+  stream.connection_->handshake(failure);
+  if (error == nullptr) {
+    stream.check(failure, "handshake with");
+  } else if ((*error = failure)) {
+    stream.connection_.reset();
+  }
+  return stream;
+}
+
+tls_stream tls_stream::connect(const tls_context& context, std::string_view host, std::uint16_t port,
+                               tls_connect_options options) {
+  if (options.server_name.empty()) options.server_name = host;
+  return connect(context, tcp_stream::connect(host, port), options);
+}
+
+tls_stream tls_stream::connect(const tls_context& context, std::string_view host, std::uint16_t port,
+                               tls_connect_options options, std::error_code& error) {
+  if (options.server_name.empty()) options.server_name = host;
+  tcp_stream stream = tcp_stream::connect(host, port, error);
+  return error ? tls_stream() : connect(context, std::move(stream), options, error);
+}
+
+// A call that could be served from a buffer is a wait all the same.
+bool tls_stream::begin_call(std::error_code& error) const {
+  throw_if_interrupted(current_waiter());
+  error = is_open() ? std::error_code() : error_in(-EBADF);
+  return !error;
+}
+
+void tls_stream::check(const std::error_code& error, std::string_view action) const {
+  if (!error) return;
+  if (connection_) connection_->fail(error, action);
+  throw std::system_error(error, "twill: this tls_stream is not open");
+}
+
+std::size_t tls_stream::read(mutable_buffer into) {
+  std::error_code error;
+  const std::size_t size = read(into, error);
+  check(error, "read from");
+  return size;
+}
+
+std::size_t tls_stream::read(mutable_buffer into, std::error_code& error) {
+  if (into.empty()) throw_invalid_argument("read was given an empty buffer");
+  return begin_call(error) ? connection_->read(into, error) : 0;
+}
+
+void tls_stream::read_exact(mutable_buffer into) {
+  std::size_t done = 0;
+  read_exact(into, done);
+}
+
+void tls_stream::read_exact(mutable_buffer into, std::error_code& error) {
+  std::size_t done = 0;
+  read_exact(into, done, error);
+}
+
+void tls_stream::read_exact(mutable_buffer into, std::size_t& done) {
+  std::error_code error;
+  read_exact(into, done, error);
+  if (error)
+    check(error, "read of " + std::to_string(into.size()) + " bytes (got " + std::to_string(done) + ") from");
+}
+
+void tls_stream::read_exact(mutable_buffer into, std::size_t& done, std::error_code& error) {
+  done = 0;
+  do {
+    const std::size_t size = read(into.from(done), error);
+    if (size == 0 && !error) error = io_errc::unexpected_end;
+    done += size;
+  } while (!error && done < into.size());
+}
+
+std::size_t tls_stream::write(const_buffer bytes) { return write({&bytes, 1}); }
+
+std::size_t tls_stream::write(const_buffer bytes, std::error_code& error) {
+  return write({&bytes, 1}, error);
+}
+
+std::size_t tls_stream::write(std::span<const const_buffer> buffers) {
+  std::error_code error;
+  const std::size_t size = write(buffers, error);
+  check(error, "write to");
+  return size;
+}
+
+std::size_t tls_stream::write(std::span<const const_buffer> buffers, std::error_code& error) {
+  return begin_call(error) ? connection_->write(gatherer(buffers).front(), error) : 0;
+}
+
+void tls_stream::write_all(std::span<const const_buffer> buffers) {
+  std::size_t done = 0;
+  write_all(buffers, done);
+}
+
+void tls_stream::write_all(std::span<const const_buffer> buffers, std::error_code& error) {
+  std::size_t done = 0;
+  write_all(buffers, done, error);
+}
+
+void tls_stream::write_all(std::span<const const_buffer> buffers, std::size_t& done) {
+  std::error_code error;
+  write_all(buffers, done, error);
+  check(error, "write to");
+}
+
+void tls_stream::write_all(std::span<const const_buffer> buffers, std::size_t& done, std::error_code& error) {
+  done = 0;
+  if (!begin_call(error)) return;
+  for (gatherer unsent(buffers); !unsent.empty();) {
+    const std::size_t size = connection_->take(unsent.front(), error);
+    if (error) return;
+    done += size;
+    unsent.advance(size);
+  }
+  connection_->flush(error);
+}
+
+void tls_stream::flush() {
+  std::error_code error;
+  flush(error);
+  check(error, "write to");
+}
+
+void tls_stream::flush(std::error_code& error) {
+  if (begin_call(error)) connection_->flush(error);
+}
+
+void tls_stream::shutdown_write() {
+  std::error_code error;
+  shutdown_write(error);
+  check(error, "shutdown with");
+}
+
+void tls_stream::shutdown_write(std::error_code& error) {
+  if (begin_call(error)) connection_->shutdown_write(error);
+}
+
+void tls_stream::shutdown() {
+  std::error_code error;
+  shutdown(error);
+  check(error, "shutdown with");
+}
+
+void tls_stream::shutdown(std::error_code& error) {
+  shutdown_write(error);
+  std::array<char, 2048> discarded;
+  while (!error && read(discarded, error) != 0) {
+  }
+}
+
+void tls_stream::close() {
+  if (connection_) connection_->close();
+}
+
+bool tls_stream::is_open() const noexcept { return connection_ && connection_->is_open(); }
+
+tls_connection& tls_stream::connection() const {
+  if (!connection_) throw_logic_error("this tls_stream was never opened, or was moved from");
+  return *connection_;
+}
+
+std::string_view tls_stream::protocol() const { return connection().protocol(); }
+std::string_view tls_stream::server_name() const { return connection().server_name(); }
+SSL* tls_stream::native_handle() const { return connection().native_handle(); }
+tls_transport& tls_stream::transport() const { return connection().transport(); }
+
+}  // namespace twill
