@@ -7,3 +7,17 @@ find_package(Boost 1.81 REQUIRED CONFIG)
 twill_add_example(http_server
   SOURCES http_server/document_root.cpp http_server/main.cpp http_server/request_reader.cpp http_server/session.cpp
   LIBRARIES Boost::headers)
+target_compile_definitions(http_server PRIVATE HTTP_SERVER_HAS_TLS=$<TARGET_EXISTS:twill::tls>)
+target_link_libraries(http_server PRIVATE $<TARGET_NAME_IF_EXISTS:twill::tls>)
+
+# The parser needs nothing of twill's, so that tests can link it alone.
+add_library(kv_command_parser STATIC kv_server/command_parser.cpp)
+target_compile_features(kv_command_parser PUBLIC cxx_std_20)
+target_include_directories(kv_command_parser PUBLIC kv_server)
+twill_set_warnings(kv_command_parser)
+twill_add_example(kv_server SOURCES kv_server/commands.cpp kv_server/main.cpp kv_server/store.cpp
+  LIBRARIES kv_command_parser)
+
+if(TARGET twill::libevent)
+  twill_add_example(libevent_callbacks SOURCES libevent_callbacks.cpp LIBRARIES twill::libevent)
+endif()

@@ -1,11 +1,10 @@
-// Serves a directory over HTTP/1.1, with a fiber for each connection.
-
-#include <sys/resource.h>
+// Serves a directory over HTTP/1.1 or HTTPS, with a fiber for each connection.
 
 #include <chrono>
 #include <csignal>
 #include <cstdint>
 #include <cstdlib>
+#include <functional>
 #include <iostream>
 #include <stdexcept>
 #include <string>
@@ -15,6 +14,7 @@
 #include <twill/signal_set.hpp>
 
 #include "../support/command_line.hpp"
+#include "../support/connections.hpp"
 #include "session.hpp"
 
 namespace {
@@ -28,6 +28,8 @@ struct settings {
   unsigned idle_timeout_ms = 30'000;
   unsigned header_limit = 8192;
   unsigned grace_ms = 5'000;
+  std::string certificate{};
+  std::string key{};
 };
 
 settings parse_settings(int argc, char** argv) {
@@ -41,32 +43,44 @@ settings parse_settings(int argc, char** argv) {
   options.add("idle-timeout", "MS", "drop a client that stalls for this long", given.idle_timeout_ms);
   options.add("header-limit", "BYTES", "the largest request header", given.header_limit);
   options.add("grace", "MS", "how long a stop waits for requests in progress", given.grace_ms);
+#if HTTP_SERVER_HAS_TLS
+  options.add("certificate", "FILE", "serve HTTPS, with this PEM chain", given.certificate);
+  options.add("key", "FILE", "the certificate's PEM key", given.key);
+#endif
   options.parse(argc, argv);
+  if (given.certificate.empty() != given.key.empty()) {
+    throw std::invalid_argument("--certificate and --key go together");
+  }
   if (given.idle_timeout_ms == 0 || given.header_limit == 0) {
     throw std::invalid_argument("--idle-timeout and --header-limit must be above 0");
   }
   return given;
 }
 
-// The usual soft limit of 1,024 is there for the sake of select(2), which nothing here uses.
-void allow_all_descriptors() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
+std::function<void(twill::tcp_stream&)> make_handler([[maybe_unused]] const settings& given,
+                                                     const example::site& served) {
+#if HTTP_SERVER_HAS_TLS
+  if (!given.certificate.empty()) {
+    const auto context = twill::tls_context::server(
+        {.certificates = {{given.certificate, given.key}}, .protocols = {"http/1.1", "http/1.0"}});
+    return [context, &served](twill::tcp_stream& client) {
+      example::run_secure_session(client, context, served);
+    };
+  }
+#endif
+  return [&served](twill::tcp_stream& client) { example::run_session(client, served); };
 }
 
 void run_server(const settings& given) {
   const example::site served{example::document_root(given.root),
                              std::chrono::milliseconds(given.idle_timeout_ms), given.header_limit};
+  const auto handler = make_handler(given, served);
   twill::signal_set stop{SIGINT, SIGTERM};
   auto listener = twill::tcp_listener::bind(given.host, given.port);
   std::cout << "listening on " << listener.local_endpoint() << '\n' << std::flush;
 
-  const auto server = twill::spawn([&] {
-    twill::serve(listener, [&](twill::tcp_stream& client) { example::run_session(client, served); },
-                 {.max_connections = given.max_connections});
-  });
+  const auto server =
+      twill::spawn([&] { twill::serve(listener, handler, {.max_connections = given.max_connections}); });
   stop.wait();
 
   // Idle connections end at once, and the others when they have had their answer.
@@ -81,7 +95,7 @@ void run_server(const settings& given) {
 
 int main(int argc, char** argv) try {
   const settings given = parse_settings(argc, argv);
-  allow_all_descriptors();
+  example::allow_all_descriptors();
   twill::runtime({.workers = given.workers}).run([&] { run_server(given); });
 } catch (const std::exception& error) {
   std::cerr << "http_server: " << error.what() << '\n';

@@ -5,6 +5,10 @@
 
 #include <twill/tcp.hpp>
 
+#if HTTP_SERVER_HAS_TLS
+#include <twill/tls.hpp>
+#endif
+
 #include "document_root.hpp"
 
 namespace example {
@@ -19,5 +23,10 @@ struct site {
 
 /// Answers a client's requests until it leaves or stalls. Cancellation ends the session between requests.
 void run_session(twill::tcp_stream& client, const site& served);
+
+#if HTTP_SERVER_HAS_TLS
+/// The same, over TLS.
+void run_secure_session(twill::tcp_stream& client, const twill::tls_context& context, const site& served);
+#endif
 
 }  // namespace example
