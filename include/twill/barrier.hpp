@@ -7,6 +7,7 @@
 
 #include <twill/detail/sync/access.hpp>
 #include <twill/detail/sync/barrier_core.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill {
 
@@ -54,6 +55,13 @@ class barrier {
 
   /// Arrives without waiting, and makes every later phase expect one fewer.
   void arrive_and_drop() { core_.arrive(1, 1); }
+
+  /// The twins of the calls that wait, for `co_await`.
+  auto async_wait(arrival_token&& token) const {
+    return detail::async_perform<detail::phase_operation>(core_, detail::untimed{}, token.core_.issuer,
+                                                          token.core_.phase);
+  }
+  auto async_arrive_and_wait() { return detail::async_perform<detail::arrival_operation>(core_); }
 
  private:
   friend struct detail::sync_access;

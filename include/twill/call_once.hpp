@@ -6,6 +6,7 @@
 
 #include <twill/detail/sync/access.hpp>
 #include <twill/detail/sync/once_core.hpp>
+#include <twill/detail/wait/async_result.hpp>
 
 namespace twill {
 
@@ -30,7 +31,8 @@ void call_once(once_flag& flag, F&& fn, Args&&... args) {
   detail::once_core& once = detail::sync_access::core(flag);
   if (once.done() || !once.begin()) return;
   try {
-    std::invoke(std::forward<F>(fn), std::forward<Args>(args)...);
+    detail::call_to_end(
+        [&]() -> decltype(auto) { return std::invoke(std::forward<F>(fn), std::forward<Args>(args)...); });
   } catch (...) {
     once.end(false);
     throw;

@@ -11,6 +11,7 @@
 
 #include <twill/cancellation.hpp>
 #include <twill/detail/sync/channel_operations.hpp>
+#include <twill/detail/sync/channel_twins.hpp>
 
 namespace twill {
 
@@ -117,6 +118,44 @@ class channel {
     std::optional<T> value;
     state_->try_recv(value);
     return value;
+  }
+
+  /// The twins of the sends, for `co_await`. An rvalue stays where it is until it is sent, so it must last
+  /// until the await is over, unless `T` is trivially copyable.
+  auto async_send(T&& value) const {
+    return detail::async_send_to(*state_, std::move(value), detail::gives_whether_sent{}, detail::untimed{});
+  }
+  auto async_send(const T& value) const {
+    return detail::async_send_to(*state_, value, detail::gives_whether_sent{}, detail::untimed{});
+  }
+  template <class Rep, class Period>
+  auto async_send_for(T&& value, std::chrono::duration<Rep, Period> timeout) const {
+    return detail::async_send_to(*state_, std::move(value), detail::gives_send_status{},
+                                 detail::timed_for(timeout));
+  }
+  template <class Rep, class Period>
+  auto async_send_for(const T& value, std::chrono::duration<Rep, Period> timeout) const {
+    return detail::async_send_to(*state_, value, detail::gives_send_status{}, detail::timed_for(timeout));
+  }
+  template <class Clock, class Duration>
+  auto async_send_until(T&& value, std::chrono::time_point<Clock, Duration> deadline) const {
+    return detail::async_send_to(*state_, std::move(value), detail::gives_send_status{},
+                                 detail::timed_until(deadline));
+  }
+  template <class Clock, class Duration>
+  auto async_send_until(const T& value, std::chrono::time_point<Clock, Duration> deadline) const {
+    return detail::async_send_to(*state_, value, detail::gives_send_status{}, detail::timed_until(deadline));
+  }
+
+  /// The twins of the receives. They move the value once more, and if that throws it is lost.
+  auto async_recv() const { return detail::async_recv_from(*state_, detail::untimed{}); }
+  template <class Rep, class Period>
+  auto async_recv_for(std::chrono::duration<Rep, Period> timeout) const {
+    return detail::async_recv_from(*state_, detail::timed_for(timeout));
+  }
+  template <class Clock, class Duration>
+  auto async_recv_until(std::chrono::time_point<Clock, Duration> deadline) const {
+    return detail::async_recv_from(*state_, detail::timed_until(deadline));
   }
 
   /// `send` and `recv` for chaining. They throw `channel_closed` where those report a closed channel.

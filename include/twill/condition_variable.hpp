@@ -11,6 +11,7 @@
 #include <twill/detail/sync/access.hpp>
 #include <twill/detail/sync/callback.hpp>
 #include <twill/detail/sync/condition_operation.hpp>
+#include <twill/detail/wait/async_call.hpp>
 #include <twill/mutex.hpp>
 
 namespace twill {
@@ -78,6 +79,33 @@ class condition_variable {
     return wait_to(lock, detail::to_deadline(deadline), ready);
   }
 
+  /// The twins of the waits, for `co_await`. Unless `lock` is a `std::unique_lock<twill::mutex>`, a task that
+  /// finds it taken afterwards borrows a stack to wait for it.
+  template <detail::basic_lockable Lock>
+  auto async_wait(Lock& lock) {
+    return async_wait_once<void>(lock, detail::untimed{});
+  }
+  template <detail::basic_lockable Lock, class Rep, class Period>
+  auto async_wait_for(Lock& lock, std::chrono::duration<Rep, Period> timeout) {
+    return async_wait_once<std::cv_status>(lock, detail::timed_for(timeout));
+  }
+  template <detail::basic_lockable Lock, class Clock, class Duration>
+  auto async_wait_until(Lock& lock, std::chrono::time_point<Clock, Duration> deadline) {
+    return async_wait_once<std::cv_status>(lock, detail::timed_until(deadline));
+  }
+  template <detail::basic_lockable Lock, class Predicate>
+  auto async_wait(Lock& lock, Predicate ready) {
+    return async_wait_while_not<void>(lock, detail::untimed{}, std::move(ready));
+  }
+  template <detail::basic_lockable Lock, class Rep, class Period, class Predicate>
+  auto async_wait_for(Lock& lock, std::chrono::duration<Rep, Period> timeout, Predicate ready) {
+    return async_wait_while_not<bool>(lock, detail::timed_for(timeout), std::move(ready));
+  }
+  template <detail::basic_lockable Lock, class Clock, class Duration, class Predicate>
+  auto async_wait_until(Lock& lock, std::chrono::time_point<Clock, Duration> deadline, Predicate ready) {
+    return async_wait_while_not<bool>(lock, detail::timed_until(deadline), std::move(ready));
+  }
+
  private:
   friend struct detail::sync_access;
 
@@ -105,6 +133,40 @@ class condition_variable {
       if (wait_to(lock, deadline) == std::cv_status::timeout) return static_cast<bool>(ready());
     }
     return true;
+  }
+
+  template <class Result, class Lock, class Timing>
+  task<Result> async_wait_once(Lock& lock, Timing timing) {
+    detail::throw_if_interrupted(detail::current_waiter());
+    detail::condition_operation operation(core_);
+    operation.unlock(lock);
+    detail::wait_status status{};
+    try {
+      status = operation.finish(co_await detail::async_drive(operation, detail::gives_status{}, timing));
+    } catch (...) {
+      operation.abandon();
+      detail::relock(lock);
+      throw;
+    }
+    if constexpr (std::same_as<Lock, std::unique_lock<mutex>>) {
+      co_await lock.mutex()->async_lock();
+      lock = Lock(*lock.mutex(), std::adopt_lock);
+    } else {
+      detail::relock(lock);
+    }
+    co_return static_cast<Result>(detail::took_effect(status) ? std::cv_status::no_timeout
+                                                              : std::cv_status::timeout);
+  }
+
+  template <class Result, class Lock, class Timing, class Predicate>
+  task<Result> async_wait_while_not(Lock& lock, Timing timing, Predicate ready) {
+    detail::throw_if_interrupted(detail::current_waiter());
+    const detail::timed_until deadline(timing());
+    while (!ready()) {
+      const std::cv_status status = co_await async_wait_once<std::cv_status>(lock, deadline);
+      if (status == std::cv_status::timeout) co_return static_cast<Result>(ready());
+    }
+    co_return static_cast<Result>(true);
   }
 
   static detail::wait_status park(detail::condition_operation& operation, clock::time_point deadline);

@@ -5,6 +5,7 @@
 #include <twill/clock.hpp>
 #include <twill/detail/sync/access.hpp>
 #include <twill/detail/sync/gate.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill {
 
@@ -40,6 +41,17 @@ class event {
   template <class Clock, class Duration>
   bool wait_until(std::chrono::time_point<Clock, Duration> deadline) const {
     return core_.wait(detail::to_deadline(deadline));
+  }
+
+  /// The twins of the calls that wait, for `co_await`.
+  auto async_wait() const { return detail::async_perform<detail::gate_operation>(core_); }
+  template <class Rep, class Period>
+  auto async_wait_for(std::chrono::duration<Rep, Period> timeout) const {
+    return detail::async_perform<detail::gate_operation>(core_, detail::timed_for(timeout));
+  }
+  template <class Clock, class Duration>
+  auto async_wait_until(std::chrono::time_point<Clock, Duration> deadline) const {
+    return detail::async_perform<detail::gate_operation>(core_, detail::timed_until(deadline));
   }
 
  private:

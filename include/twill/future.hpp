@@ -9,6 +9,7 @@
 #include <twill/clock.hpp>
 #include <twill/detail/sync/access.hpp>
 #include <twill/detail/sync/future_state.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill {
 
@@ -19,8 +20,20 @@ class shared_future;
 
 namespace detail {
 
+struct gives_future_status {
+  std::future_status operator()(const gate_operation&, wait_status status) const {
+    return took_effect(status) ? std::future_status::ready : std::future_status::timeout;
+  }
+};
+
 /// What `future` and `shared_future` have in common. The waits throw `std::future_error` unless `valid()`.
 class future_base {
+ protected:
+  template <class Finish, class Timing = untimed>
+  auto async_wait_as(Finish finish, Timing timing = {}) const {
+    return async_wait_on([this] { return gate_operation(core_->ready); }, finish, timing);
+  }
+
  public:
   /// Whether it refers to a promise's result.
   bool valid() const noexcept { return static_cast<bool>(core_); }
@@ -36,6 +49,17 @@ class future_base {
   template <class Clock, class Duration>
   std::future_status wait_until(std::chrono::time_point<Clock, Duration> deadline) const {
     return wait_to(to_deadline(deadline));
+  }
+
+  /// The twins of the waits, for `co_await`.
+  auto async_wait() const { return async_wait_as(gives_nothing{}); }
+  template <class Rep, class Period>
+  auto async_wait_for(std::chrono::duration<Rep, Period> timeout) const {
+    return async_wait_as(gives_future_status{}, timed_for(timeout));
+  }
+  template <class Clock, class Duration>
+  auto async_wait_until(std::chrono::time_point<Clock, Duration> deadline) const {
+    return async_wait_as(gives_future_status{}, timed_until(deadline));
   }
 
  protected:
@@ -73,6 +97,14 @@ class future : public detail::future_base {
     return detail::take_outcome<T>(core_);
   }
 
+  /// The twin of `get`, for `co_await`.
+  auto async_get() {
+    return async_wait_as([this](const detail::gate_operation&, detail::wait_status status) -> T {
+      detail::took_effect(status);
+      return detail::take_outcome<T>(core_);
+    });
+  }
+
   /// Moves the result's ownership to a future that can be copied.
   shared_future<T> share() noexcept { return std::move(*this); }
 
@@ -93,6 +125,14 @@ class shared_future : public detail::future_base {
   decltype(auto) get() const {
     wait();
     return detail::view_outcome<T>(core_);
+  }
+
+  /// The twin of `get`, for `co_await`.
+  auto async_get() const {
+    return async_wait_as([this](const detail::gate_operation&, detail::wait_status status) -> decltype(auto) {
+      detail::took_effect(status);
+      return detail::view_outcome<T>(core_);
+    });
   }
 };
 

@@ -5,6 +5,7 @@
 #include <twill/clock.hpp>
 #include <twill/detail/sync/access.hpp>
 #include <twill/detail/sync/mutex_core.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill {
 
@@ -40,6 +41,17 @@ class mutex {
   /// Never parks. Throws `std::logic_error` if the caller does not hold the lock.
   void unlock() { core_.unlock(); }
 
+  /// The twins of the calls that wait, for `co_await`.
+  auto async_lock() { return detail::async_perform<detail::lock_operation>(core_); }
+  template <class Rep, class Period>
+  auto async_try_lock_for(std::chrono::duration<Rep, Period> timeout) {
+    return detail::async_perform<detail::lock_operation>(core_, detail::timed_for(timeout));
+  }
+  template <class Clock, class Duration>
+  auto async_try_lock_until(std::chrono::time_point<Clock, Duration> deadline) {
+    return detail::async_perform<detail::lock_operation>(core_, detail::timed_until(deadline));
+  }
+
  private:
   friend struct detail::sync_access;
   detail::mutex_core core_{};
@@ -72,6 +84,17 @@ class recursive_mutex {
 
   /// Gives up one hold. Never parks. Throws `std::logic_error` if the caller has none.
   void unlock() { core_.unlock(); }
+
+  /// The twins of the calls that wait, for `co_await`.
+  auto async_lock() { return detail::async_perform<detail::recursive_operation>(core_); }
+  template <class Rep, class Period>
+  auto async_try_lock_for(std::chrono::duration<Rep, Period> timeout) {
+    return detail::async_perform<detail::recursive_operation>(core_, detail::timed_for(timeout));
+  }
+  template <class Clock, class Duration>
+  auto async_try_lock_until(std::chrono::time_point<Clock, Duration> deadline) {
+    return detail::async_perform<detail::recursive_operation>(core_, detail::timed_until(deadline));
+  }
 
  private:
   friend struct detail::sync_access;

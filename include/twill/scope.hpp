@@ -26,7 +26,8 @@ class scope {
   scope& operator=(const scope&) = delete;
 
   /// Starts `fn(args...)` as a child, on the runtime of the scope's owner. Its result is discarded, and its
-  /// memory freed when it ends. A child that gets no stack fails with `std::system_error`.
+  /// memory freed when it ends. A child that gets no stack fails with `std::system_error`. As with
+  /// `twill::spawn`, `fn` may be a task or return one.
   ///
   /// Waits only while the scope is at its limit, and only then can throw `cancelled`, with nothing started.
   template <class F, class... Args>
@@ -71,12 +72,12 @@ struct scope_access {
 ///
 /// The body's locals die before the children do, so children may refer only to what lives outside this call.
 template <std::invocable<scope&> F>
-std::invoke_result_t<F, scope&> with_scope(const scope_options& options, F&& fn) {
-  using result_type = std::invoke_result_t<F, scope&>;
+detail::final_result_of<F, scope&> with_scope(const scope_options& options, F&& fn) {
+  using result_type = detail::final_result_of<F, scope&>;
   const detail::off_stack<detail::scope_access> owned(options);
   detail::result_slot<result_type> result;
   try {
-    result.fill([&]() -> result_type { return std::forward<F>(fn)(owned->children); });
+    result.fill([&]() -> result_type { return detail::call_to_end(std::forward<F>(fn), owned->children); });
   } catch (const cancelled&) {
     owned->state().interrupt_children();
     owned->state().finish();
@@ -95,7 +96,7 @@ std::invoke_result_t<F, scope&> with_scope(const scope_options& options, F&& fn)
 }
 
 template <std::invocable<scope&> F>
-std::invoke_result_t<F, scope&> with_scope(F&& fn) {
+detail::final_result_of<F, scope&> with_scope(F&& fn) {
   return with_scope(scope_options{}, std::forward<F>(fn));
 }
 

@@ -47,7 +47,25 @@ template <detail::select_case... Cases>
 std::size_t select(Cases&&... cases) {
   const detail::off_stack<detail::selection<Cases...>> selection(cases...);
   selection->wait();
-  return selection->run_chosen(cases...);
+  return selection->run_chosen(detail::calls_to_end{}, cases...);
+}
+
+/// The twin of `select`, for `co_await`. It keeps the cases, but what they refer to must last until the await
+/// is over. A task that a handler returns is awaited.
+template <detail::select_case... Cases>
+  requires(sizeof...(Cases) > 0)
+detail::later_task<std::size_t, Cases...> async_select(Cases... cases) {
+  detail::selection<Cases...> selection(cases...);
+  {
+    detail::value_shelter shelter;
+    if (detail::on_shared_stack()) selection.take_shelter(shelter);
+    co_await detail::async_drive(selection, detail::gives_nothing{},
+                                 detail::timed_until(selection.deadline()));
+  }
+  detail::later_task<void, Cases...> rest;
+  const std::size_t chosen = selection.run_chosen(detail::calls_to_start<decltype(rest)>{rest}, cases...);
+  if (rest.valid()) co_await rest;
+  co_return chosen;
 }
 
 /// Receives from `from`. The handler gets the value, or nothing if the channel is closed and drained.

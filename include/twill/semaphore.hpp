@@ -7,6 +7,7 @@
 #include <twill/detail/base/error.hpp>
 #include <twill/detail/sync/access.hpp>
 #include <twill/detail/sync/semaphore_core.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill {
 
@@ -41,6 +42,17 @@ class semaphore {
 
   /// Never parks. Throws `std::invalid_argument` for a negative count, and `std::logic_error` past `max()`.
   void release(std::ptrdiff_t permits = 1) { core_.give(permits); }
+
+  /// The twins of the calls that wait, for `co_await`.
+  auto async_acquire() { return detail::async_perform<detail::acquire_operation>(core_); }
+  template <class Rep, class Period>
+  auto async_try_acquire_for(std::chrono::duration<Rep, Period> timeout) {
+    return detail::async_perform<detail::acquire_operation>(core_, detail::timed_for(timeout));
+  }
+  template <class Clock, class Duration>
+  auto async_try_acquire_until(std::chrono::time_point<Clock, Duration> deadline) {
+    return detail::async_perform<detail::acquire_operation>(core_, detail::timed_until(deadline));
+  }
 
  private:
   friend struct detail::sync_access;

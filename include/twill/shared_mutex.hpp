@@ -5,6 +5,7 @@
 #include <twill/clock.hpp>
 #include <twill/detail/sync/access.hpp>
 #include <twill/detail/sync/shared_mutex_core.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill {
 
@@ -54,6 +55,34 @@ class shared_mutex {
 
   /// Gives up one share. Never parks. Throws `std::logic_error` if the caller has none.
   void unlock_shared() { core_.unlock_shared(); }
+
+  /// The twins of the calls that wait, for `co_await`.
+  auto async_lock() {
+    return detail::async_perform<detail::shared_mutex_operation>(core_, detail::untimed{}, mode::exclusive);
+  }
+  template <class Rep, class Period>
+  auto async_try_lock_for(std::chrono::duration<Rep, Period> timeout) {
+    return detail::async_perform<detail::shared_mutex_operation>(core_, detail::timed_for(timeout),
+                                                                 mode::exclusive);
+  }
+  template <class Clock, class Duration>
+  auto async_try_lock_until(std::chrono::time_point<Clock, Duration> deadline) {
+    return detail::async_perform<detail::shared_mutex_operation>(core_, detail::timed_until(deadline),
+                                                                 mode::exclusive);
+  }
+  auto async_lock_shared() {
+    return detail::async_perform<detail::shared_mutex_operation>(core_, detail::untimed{}, mode::shared);
+  }
+  template <class Rep, class Period>
+  auto async_try_lock_shared_for(std::chrono::duration<Rep, Period> timeout) {
+    return detail::async_perform<detail::shared_mutex_operation>(core_, detail::timed_for(timeout),
+                                                                 mode::shared);
+  }
+  template <class Clock, class Duration>
+  auto async_try_lock_shared_until(std::chrono::time_point<Clock, Duration> deadline) {
+    return detail::async_perform<detail::shared_mutex_operation>(core_, detail::timed_until(deadline),
+                                                                 mode::shared);
+  }
 
  private:
   friend struct detail::sync_access;

@@ -11,6 +11,7 @@
 #include <twill/detail/task/work.hpp>
 #include <twill/fiber.hpp>
 #include <twill/offload.hpp>
+#include <twill/scope.hpp>
 
 namespace twill {
 
@@ -110,7 +111,30 @@ task<work_result<Work>> work_in_time(Timing timing, Work work) {
   throw timed_out();
 }
 
+/// Runs `body`, waits for the children of `scope`, and throws what the scope has to throw.
+task<> run_scope(scope_state& scope, task_frame& body);
+
+template <class T, class F>
+task<T> scope_body(F& fn, scope& children) {
+  co_return co_await start_work(fn, children);
+}
+
 }  // namespace detail
+
+/// The twins of `with_scope`. `fn` may return a task, and is kept alive until that has ended.
+template <std::invocable<scope&> F>
+task<detail::work_result<F, scope>> async_with_scope(scope_options options, F fn) {
+  using result_type = detail::work_result<F, scope>;
+  detail::scope_access owned(options);
+  task<result_type> call = detail::scope_body<result_type>(fn, owned.children);
+  const detail::owned_frame<result_type> body = detail::task_access::take(call);
+  co_await detail::run_scope(owned.state(), *body);
+  co_return body->take();
+}
+template <std::invocable<scope&> F>
+task<detail::work_result<F, scope>> async_with_scope(F fn) {
+  return async_with_scope(scope_options{}, std::move(fn));
+}
 
 /// The twins of `with_timeout` and `with_deadline`. `work` is an awaitable or a callable, which is kept alive
 /// until what it returns has been awaited. A timeout counts from the `co_await`.

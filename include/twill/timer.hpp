@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <twill/clock.hpp>
+#include <twill/detail/wait/async_result.hpp>
 #include <twill/fiber_info.hpp>
 
 namespace twill {
@@ -32,14 +33,22 @@ struct timer_setting {
 /// handle is empty or its runtime has shut down.
 class timer {
  public:
-  /// Any callable that takes no argument, move-only ones included. Copies share it.
+  /// Any callable that takes no argument, move-only ones included. A task that it returns is awaited. Copies
+  /// share it.
   class callback {
    public:
     template <class F>
       requires(!std::same_as<std::decay_t<F>, callback> && std::invocable<std::decay_t<F>&>)
     callback(F&& fn)  // NOLINT(bugprone-forwarding-reference-overload): the constraint excludes copies.
         : fn_(std::make_shared<std::decay_t<F>>(std::forward<F>(fn))),
-          call_([](void* erased) { (*static_cast<std::decay_t<F>*>(erased))(); }) {}
+          call_([](void* erased) { detail::call_to_end(*static_cast<std::decay_t<F>*>(erased)); }) {}
+
+    /// A task itself is good for one call. A second throws `std::logic_error`.
+    template <detail::own_awaitable Task>
+    callback(Task once)
+        : callback([kept = task<detail::final_result<Task>>(std::move(once))]() mutable {
+            return std::move(kept);
+          }) {}
 
     /// Moving copies too, so none is ever empty.
     callback(const callback&) = default;
@@ -82,6 +91,10 @@ class timer {
     made.repeat(period);
     return made;
   }
+
+  /// A task runs only once: pass a function that returns one.
+  template <class Rep, class Period, detail::own_awaitable Task>
+  static timer every(std::chrono::duration<Rep, Period> period, Task once) = delete;
 
   timer(timer&& other) noexcept = default;
 

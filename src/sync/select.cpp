@@ -86,15 +86,17 @@ bool select_operation::complete(case_index index) {
   return (winner.complete(index) || winner.attempt()) && choose(winner);
 }
 
+void select_operation::take_shelter(value_shelter& shelter) {
+  for (case_index i = 0; i < count_; ++i) branches_[i]->take_shelter(shelter);
+}
+
 void select_operation::wait() {
   checkpoint();
   waiter& self = current_waiter();
   wait_status status = begin_wait(self, *this);
   value_shelter shelter;
   if (status == wait_status::pending) {
-    if (on_shared_stack()) {
-      for (case_index i = 0; i < count_; ++i) branches_[i]->take_shelter(shelter);
-    }
+    if (on_shared_stack()) take_shelter(shelter);
     status = park_on(self, *this, deadline_);
   }
   took_effect(status);

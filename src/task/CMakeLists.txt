@@ -1,1 +1,1 @@
-target_sources(twill PRIVATE drive.cpp foreign.cpp group.cpp)
+target_sources(twill PRIVATE drive.cpp foreign.cpp group.cpp scope.cpp)

@@ -4,6 +4,8 @@
 #include <type_traits>
 #include <utility>
 
+#include <twill/detail/wait/async_result.hpp>
+
 namespace twill::detail {
 
 /// A stored call with no arguments. Unlike std::function, it takes callables that only move.
@@ -20,7 +22,7 @@ template <class F>
 std::unique_ptr<callback> make_callback(F fn) {
   struct holder final : callback {
     explicit holder(F&& held_fn) : call(std::move(held_fn)) {}
-    void run() override { call(); }
+    void run() override { call_to_end(call); }
     F call;
   };
   return std::make_unique<holder>(std::move(fn));

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include <twill/clock.hpp>
 #include <twill/detail/scheduler/loan.hpp>
 #include <twill/detail/sync/lock_queue.hpp>
@@ -91,6 +93,7 @@ class lock_operation : lock_node {
 
  private:
   friend class mutex_core;
+  friend class recursive_operation;
 
   static const waiter* owner_of(const void* mutex) noexcept {
     return static_cast<const mutex_core*>(mutex)->owner();
@@ -136,6 +139,24 @@ class recursive_core {
 
  private:
   std::uint64_t extra_holds_ = 0;
+};
+
+/// Takes a recursive_core: at once if the caller is its owner, and otherwise by a lock_operation.
+class recursive_operation {
+ public:
+  explicit recursive_operation(recursive_core& core) : core_(core) {
+    if (!core.mutex.held_by(current_waiter())) first_.emplace(core.mutex);
+  }
+
+  wait_reason reason() const noexcept { return {&lock_operation::kind, &core_.mutex}; }
+  bool attempt() noexcept { return first_ ? first_->attempt() : core_.reenter(current_waiter()); }
+  bool enlist(waiter& self, case_index as_case) noexcept { return first_->enlist(self, as_case); }
+  void withdraw() noexcept { first_->withdraw(); }
+  bool complete(case_index index) noexcept { return first_->complete(index); }
+
+ private:
+  recursive_core& core_;
+  std::optional<lock_operation> first_;
 };
 
 }  // namespace twill::detail

@@ -6,7 +6,7 @@
 
 #include <twill/cancellation.hpp>
 #include <twill/detail/scheduler/launch.hpp>
-#include <twill/detail/wait/wait.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill::detail {
 
@@ -159,7 +159,29 @@ class scope_child {
     }
   }
 
+  /// Makes the child a task if its call returns one.
+  later_task<void, Call> operator()() &&
+    requires own_awaitable<std::invoke_result_t<Call>>
+  {
+    member_.begin();
+    try {
+      return await_call();
+    } catch (...) {  // No memory for the frame.
+      member_.fail();
+    }
+    throw_cancelled();
+  }
+
  private:
+  later_task<void, Call> await_call() {
+    try {
+      co_await std::move(call_)();
+    } catch (const cancelled&) {
+    } catch (...) {
+      member_.fail();
+    }
+  }
+
   scope_state& scope_;
   scope_member member_;  // Before `call_`, so that the scope also waits for its destructor.
   Call call_;
@@ -169,7 +191,7 @@ class scope_child {
 template <class F, class... Args>
 [[gnu::always_inline]] inline void spawn_in(scope_state& scope, const fiber_options* options, F&& fn,
                                             Args&&... args) {
-  using child = scope_child<bound_call<std::decay_t<F>, std::decay_t<Args>...>>;
+  using child = scope_child<call_for<F, Args...>>;
   const off_stack<scope_state::admission_operation> admission(scope);
   wait(*admission);
   start_fiber(scope.runtime(), options, true, child(scope, std::forward<F>(fn), std::forward<Args>(args)...));

@@ -7,7 +7,7 @@
 #include <utility>
 
 #include <twill/detail/sync/value_shelter.hpp>
-#include <twill/detail/wait/wait.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill::detail {
 
@@ -70,6 +70,9 @@ class select_operation {
   /// The position of the case to run, once the wait has taken effect or timed out.
   std::size_t chosen() const noexcept { return chosen_; }
 
+  /// A fiber on a shared stack must call this before it enlists.
+  void take_shelter(value_shelter& shelter);
+
   /// The blocking front. Throws `cancelled`.
   void wait();
 
@@ -97,7 +100,7 @@ class select_operation {
 /// What all cases share. Each also has:
 /// - `slot`, the type of what it keeps off the stack during the wait;
 /// - `open(select_operation&, slot&, position)`, which adds it to the operation;
-/// - `run(slot&)`, which calls its handler.
+/// - `run(slot&, call)`, which passes its handler and that one's arguments to `call`.
 template <class Case>
 class case_base {
  public:
@@ -130,12 +133,12 @@ class [[nodiscard]] operation_case : public case_base<operation_case<Make, Handl
     whole.add(branch.emplace(make_), position);
   }
 
-  void run(slot& branch) {
+  void run(slot& branch, auto call) {
     if constexpr (PassOutcome) {
-      handler_(branch->operation.outcome());
+      call(handler_, branch->operation.outcome());
     } else {
       branch.reset();
-      handler_();
+      call(handler_);
     }
   }
 
@@ -164,11 +167,34 @@ class [[nodiscard]] time_case : public case_base<time_case<Handler>> {
   void open(select_operation& whole, slot&, std::size_t position) noexcept {
     deadline_ ? whole.add_deadline(*deadline_, position) : whole.add_fallback(position);
   }
-  void run(slot&) { handler_(); }
+  void run(slot&, auto call) { call(handler_); }
 
  private:
   std::optional<clock::time_point> deadline_;
   Handler handler_;
+};
+
+/// Calls a handler for `select`.
+struct calls_to_end {
+  template <class Handler, class... Args>
+  void operator()(Handler& handler, Args&&... args) const {
+    call_to_end(handler, std::forward<Args>(args)...);
+  }
+};
+
+/// Calls a handler for `async_select`, and leaves in `rest` the task that it returns, if any.
+template <class Task>
+struct calls_to_start {
+  template <class Handler, class... Args>
+  void operator()(Handler& handler, Args&&... args) const {
+    if constexpr (own_awaitable<std::invoke_result_t<Handler&, Args...>>) {
+      rest = task_ignoring(handler(std::forward<Args>(args)...));
+    } else {
+      handler(std::forward<Args>(args)...);
+    }
+  }
+
+  Task& rest;
 };
 
 template <std::size_t Position, class Case>
@@ -189,10 +215,10 @@ class selection_of<std::index_sequence<Positions...>, Cases...> : public select_
   }
 
   /// Destroys the operations that lost, since the handler may destroy what they waited for, and runs it.
-  std::size_t run_chosen(Cases&... cases) {
+  std::size_t run_chosen(auto call, Cases&... cases) {
     const std::size_t winner = chosen();
     ((Positions != winner ? case_slot<Positions, Cases>::slot.reset() : void()), ...);
-    ((Positions == winner ? cases.run(case_slot<Positions, Cases>::slot) : void()), ...);
+    ((Positions == winner ? cases.run(case_slot<Positions, Cases>::slot, call) : void()), ...);
     return winner;
   }
 

@@ -119,9 +119,7 @@ template <class Awaitable>
 concept awaitable = own_awaitable<std::remove_cvref_t<Awaitable>> || foreign_awaitable<Awaitable>;
 
 template <class Awaitable>
-struct awaited {
-  using type = typename async_result<std::remove_cvref_t<Awaitable>>::type;
-};
+struct awaited : async_result<std::remove_cvref_t<Awaitable>> {};
 
 /// An rvalue reference would outlive the awaiter that it points into, so it becomes a value.
 template <foreign_awaitable Awaitable>

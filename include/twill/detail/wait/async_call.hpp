@@ -60,16 +60,23 @@ async_call<Make, Finish, Timing> async_wait_on(Make make, Finish finish = {}, Ti
   return {std::move(make), std::move(finish), timing};
 }
 
-/// A timed wait that gives false if the time runs out first.
-template <class Make, class Timing>
-async_call<Make, gives_whether_in_time, Timing> async_wait_timed(Make make, Timing timing) {
-  return {std::move(make), {}, timing};
+/// Awaits an `Operation(resource, args...)`. Gives nothing if untimed, or else whether it was in time.
+template <wait_operation Operation, class Resource, class Timing = untimed, class... Args>
+auto async_perform(Resource& resource, Timing timing = {}, Args... args) {
+  using finish = std::conditional_t<std::is_same_v<Timing, untimed>, gives_nothing, gives_whether_in_time>;
+  return async_wait_on([&resource, args...] { return Operation(resource, args...); }, finish{}, timing);
 }
 
 /// Awaits an operation that the caller keeps.
 template <wait_operation Operation, class Finish = gives_nothing, class Timing = untimed>
 auto async_drive(Operation& operation, Finish finish = {}, Timing timing = {}) {
   return async_wait_on([&operation]() -> Operation& { return operation; }, std::move(finish), timing);
+}
+
+/// A task that awaits `awaitable` and drops the result.
+template <class Awaitable>
+later_task<void, Awaitable> task_ignoring(Awaitable awaitable) {
+  co_await std::move(awaitable);
 }
 
 template <class Make, class Finish, class Timing>
