@@ -1,6 +1,7 @@
 #pragma once
 
 #include <concepts>
+#include <coroutine>
 #include <cstddef>
 #include <optional>
 #include <string>
@@ -11,6 +12,7 @@
 
 #include <twill/buffer.hpp>
 #include <twill/detail/io/read_buffer.hpp>
+#include <twill/detail/wait/async_result.hpp>
 #include <twill/io_error.hpp>
 
 namespace twill {
@@ -74,6 +76,24 @@ class buffered {
   std::size_t fill() { return read_more(); }
   std::size_t fill(std::error_code& error) { return read_more(error); }
 
+  /// The twins of `fill` and `read_line`, for `co_await`. `error` is an optional `std::error_code&`.
+  template <std::same_as<std::error_code>... Error>
+  detail::later_task<std::size_t, Stream> async_fill(Error&... error) {
+    const std::size_t size = co_await stream_.async_read(input_.room(), error...);
+    input_.filled(size);
+    co_return size;
+  }
+  template <std::same_as<std::error_code>... Error>
+  detail::later_task<std::optional<std::string>, Stream> async_read_line(Error&... error) {
+    std::optional<std::string> line;
+    for (bool at_end = false; !take_line(line, at_end, error...);) {
+      const std::size_t size = co_await async_fill(error...);
+      at_end = size == 0;
+      if (failed(error...)) break;
+    }
+    co_return line;
+  }
+
   /// Keeps a copy of `bytes` until the next `flush` or write. It never parks. Closing drops what is queued.
   void queue(const_buffer bytes) {
     output_.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
@@ -116,16 +136,28 @@ class buffered {
   }
 
   template <class... Error>
+  static bool failed(const Error&... error) noexcept {
+    return (static_cast<bool>(error) || ...);
+  }
+
+  // False if it has to read more first.
+  template <class... Error>
+  bool take_line(std::optional<std::string>& line, bool at_end, Error&... error) {
+    std::error_code too_long;
+    line = input_.take_line(at_end, too_long);
+    if (too_long && sizeof...(error) == 0) input_.throw_line_too_long();
+    ((error = too_long), ...);
+    return line || too_long || at_end;
+  }
+
+  template <class... Error>
   std::optional<std::string> next_line(Error&... error) {
-    for (bool at_end = false;;) {
-      std::error_code too_long;
-      std::optional<std::string> line = input_.take_line(at_end, too_long);
-      if (too_long && sizeof...(error) == 0) input_.throw_line_too_long();
-      ((error = too_long), ...);
-      if (line || too_long || at_end) return line;
+    std::optional<std::string> line;
+    for (bool at_end = false; !take_line(line, at_end, error...);) {
       at_end = read_more(error...) == 0;
-      if ((static_cast<bool>(error) || ...)) return std::nullopt;
+      if (failed(error...)) break;
     }
+    return line;
   }
 
   template <class... Error>
@@ -151,7 +183,7 @@ class buffered {
 
   template <class... Error>
   void write_queued(Error&... error) {
-    while (queued() != 0 && !(static_cast<bool>(error) || ...)) {
+    while (queued() != 0 && !failed(error...)) {
       flushed_ += stream_.write(const_buffer(output_).from(flushed_), error...);
     }
     if (queued() != 0) return;

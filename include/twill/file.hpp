@@ -10,13 +10,15 @@
 #include <utility>
 
 #include <twill/buffer.hpp>
+#include <twill/detail/io/error_sink.hpp>
 #include <twill/detail/io/file_operation.hpp>
 #include <twill/io_error.hpp>
 
 namespace twill {
 namespace detail {
 struct file_access;
-}
+class file_opener;
+}  // namespace detail
 
 /// An open file whose calls park the fiber instead of blocking its worker. They run on the runtime's
 /// io_uring, or else on the offload pool; a read of cached data needs neither. It is move-only, and closes
@@ -38,12 +40,12 @@ class file {
   template <class Path>
     requires std::constructible_from<std::string, const Path&>
   static file open(const Path& path, int flags, mode_t mode = 0644) {
-    return open_path(std::string(path), flags, mode, nullptr);
+    return open_path(std::string(path), flags, mode, {});
   }
   template <class Path>
     requires std::constructible_from<std::string, const Path&>
   static file open(const Path& path, int flags, mode_t mode, std::error_code& error) {
-    return open_path(std::string(path), flags, mode, &error);
+    return open_path(std::string(path), flags, mode, error);
   }
 
   /// Takes over an open descriptor. Throws `std::system_error` if `fd` is none.
@@ -65,6 +67,19 @@ class file {
   void sync_data();
   void sync_data(std::error_code& error);
 
+  /// The twins of those calls, for `co_await`. `error` is an optional `std::error_code&`.
+  template <class Path>
+    requires std::constructible_from<std::string, const Path&>
+  static detail::later_task<file, Path> async_open(const Path& path, int flags, mode_t mode = 0644,
+                                                   detail::error_sink error = {}) {
+    return detail::first_of<file, Path>::type::async_open_path(std::string(path), flags, mode, error);
+  }
+  task<std::size_t> async_read_at(mutable_buffer into, std::uint64_t offset,
+                                  detail::error_sink error = {}) const;
+  task<std::size_t> async_write_at(const_buffer bytes, std::uint64_t offset, detail::error_sink error = {});
+  task<> async_sync(detail::error_sink error = {});
+  task<> async_sync_data(detail::error_sink error = {});
+
   /// Does not park.
   std::uint64_t size() const;
   std::uint64_t size(std::error_code& error) const noexcept;
@@ -79,9 +94,11 @@ class file {
 
  private:
   friend struct detail::file_access;
+  friend detail::file_opener;
 
   file(int fd, std::string name) noexcept;
-  static file open_path(std::string path, int flags, mode_t mode, std::error_code* error);
+  static file open_path(std::string path, int flags, mode_t mode, detail::error_sink error);
+  static task<file> async_open_path(std::string path, int flags, mode_t mode, detail::error_sink error);
 
   std::size_t transfer(detail::file_request request, std::error_code& error) const;
   void check(const std::error_code& error, const char* action) const;

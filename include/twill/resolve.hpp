@@ -5,6 +5,7 @@
 #include <system_error>
 #include <vector>
 
+#include <twill/detail/io/error_sink.hpp>
 #include <twill/endpoint.hpp>
 #include <twill/io_error.hpp>
 
@@ -16,5 +17,9 @@ namespace twill {
 /// finish by itself. A failure is `std::system_error`, most often with `io_errc::host_not_found`.
 std::vector<endpoint> resolve(std::string_view host, std::uint16_t port);
 std::vector<endpoint> resolve(std::string_view host, std::uint16_t port, std::error_code& error);
+
+/// The twin of `resolve`, for `co_await`. `error` is an optional `std::error_code&`.
+task<std::vector<endpoint>> async_resolve(std::string_view host, std::uint16_t port,
+                                          detail::error_sink error = {});
 
 }  // namespace twill

@@ -26,7 +26,8 @@ struct serve_options {
 };
 
 /// Accepts connections, and runs `handler(stream)` in a new fiber for each. The handler may take the stream
-/// by value or by reference. All the fibers call the one `handler`, at once.
+/// by value or by reference. All the fibers call the one `handler`, at once. If it returns a `task`, each
+/// connection is one, and has no stack.
 ///
 /// Closing the listener ends the accepting, and `serve` returns when the last handler has. Cancelling the
 /// caller cancels the handlers, and `serve` throws `cancelled` after their end. It outlives a handler's

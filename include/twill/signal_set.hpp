@@ -4,6 +4,7 @@
 #include <memory>
 
 #include <twill/detail/io/readiness.hpp>
+#include <twill/detail/wait/async_call.hpp>
 
 namespace twill {
 namespace detail {
@@ -33,6 +34,8 @@ struct next_signal_call {
 ///     stop.wait();
 ///     listener.close();
 class signal_set {
+  using operation = detail::io_operation<detail::next_signal_call>;
+
  public:
   /// Throws `std::invalid_argument` for no signal, for one that cannot be caught, and for a fault such as
   /// `SIGSEGV`, whose instruction would run again at once. Throws `std::system_error` if out of descriptors.
@@ -42,7 +45,19 @@ class signal_set {
   /// `cancelled`, and then has taken none. Throws `std::logic_error` after a move and in a forked child.
   int wait();
 
+  /// The twin of `wait`, for `co_await`.
+  auto async_wait() {
+    return detail::async_wait_on([this] { return next_signal(); },
+                                 [](const operation& ended, detail::wait_status status) {
+                                   detail::took_effect(status);
+                                   return signal_from(ended);
+                                 });
+  }
+
  private:
+  operation next_signal() const;
+  static int signal_from(const operation& ended);
+
   std::unique_ptr<detail::signal_queue, detail::signal_queue_closer> queue_;
 };
 

@@ -11,6 +11,9 @@
 #include <twill/listen_options.hpp>
 
 namespace twill {
+namespace detail {
+struct accept_call;
+}
 
 /// When to probe a silent connection, and when to give it up.
 struct keep_alive_options {
@@ -39,6 +42,12 @@ class tcp_stream : public detail::stream_base {
   static tcp_stream connect(const endpoint& peer, std::error_code& error);
   static tcp_stream connect(std::span<const endpoint> addresses);
   static tcp_stream connect(std::span<const endpoint> addresses, std::error_code& error);
+
+  /// The twins of `connect`, for `co_await`. `error` is an optional `std::error_code&`.
+  static task<tcp_stream> async_connect(std::string_view host, std::uint16_t port,
+                                        detail::error_sink error = {});
+  static task<tcp_stream> async_connect(const endpoint& peer, detail::error_sink error = {});
+  static task<tcp_stream> async_connect(std::span<const endpoint> addresses, detail::error_sink error = {});
 
   /// Takes over a connected TCP socket, and makes it non-blocking. If `fd` is something else it throws
   /// `std::invalid_argument` or `std::system_error`, and `fd` stays the caller's.
@@ -89,6 +98,9 @@ class tcp_listener : public detail::socket_base {
   tcp_stream accept();
   tcp_stream accept(std::error_code& error);
 
+  /// The twin of `accept`, for `co_await`. `error` is an optional `std::error_code&`.
+  task<tcp_stream> async_accept(detail::error_sink error = {});
+
   /// Known also after `close`.
   endpoint local_endpoint() const noexcept { return label().address; }
 
@@ -96,6 +108,8 @@ class tcp_listener : public detail::socket_base {
   friend struct detail::socket_access;
   tcp_listener(detail::owned_descriptor opened, const endpoint& local, bool made_by_twill) noexcept
       : socket_base(std::move(opened), {local}), made_by_twill_(made_by_twill) {}
+
+  tcp_stream stream_from(detail::accept_call& call) const;
 
   bool made_by_twill_ = false;
 };

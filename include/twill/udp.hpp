@@ -11,6 +11,9 @@
 #include <twill/io_error.hpp>
 
 namespace twill {
+namespace detail {
+struct receive_datagram_call;
+}
 
 /// What `udp_socket::recv_from` received.
 struct datagram {
@@ -58,12 +61,24 @@ class udp_socket : public detail::socket_base {
   std::size_t send(const_buffer bytes);
   std::size_t send(const_buffer bytes, std::error_code& error);
 
+  /// The twins of those calls, for `co_await`. `error` is an optional `std::error_code&`.
+  task<datagram> async_recv_from(mutable_buffer into, detail::error_sink error = {});
+  task<std::size_t> async_recv(mutable_buffer into, detail::error_sink error = {});
+  task<std::size_t> async_send_to(const_buffer bytes, endpoint peer, detail::error_sink error = {});
+  task<std::size_t> async_send(const_buffer bytes, detail::error_sink error = {});
+
   endpoint local_endpoint() const { return bound_endpoint(); }
 
  private:
   friend struct detail::socket_access;
   udp_socket(detail::owned_descriptor opened, const endpoint& named) noexcept
       : socket_base(std::move(opened), {named}) {}
+
+  datagram receive(mutable_buffer into, detail::error_sink error);
+
+  // What a call gives, sets or throws once its system call has given `result`.
+  datagram received(long result, const detail::receive_datagram_call& call, detail::error_sink error) const;
+  std::size_t sent(long result, const_buffer bytes, const endpoint* peer, detail::error_sink error) const;
 };
 
 }  // namespace twill

@@ -46,6 +46,9 @@ class unix_stream : public detail::stream_base {
   static unix_stream connect(const unix_endpoint& peer);
   static unix_stream connect(const unix_endpoint& peer, std::error_code& error);
 
+  /// The twin of `connect`, for `co_await`. `error` is an optional `std::error_code&`.
+  static task<unix_stream> async_connect(unix_endpoint peer, detail::error_sink error = {});
+
   /// Two streams connected to each other. Throws `std::system_error`.
   static std::pair<unix_stream, unix_stream> pair();
 
@@ -82,6 +85,9 @@ class unix_listener : public detail::socket_base {
   unix_stream accept();
   unix_stream accept(std::error_code& error);
 
+  /// The twin of `accept`, for `co_await`. `error` is an optional `std::error_code&`.
+  task<unix_stream> async_accept(detail::error_sink error = {});
+
   /// Throws `std::system_error` unless the listener is open.
   unix_endpoint local_endpoint() const;
 
@@ -89,6 +95,9 @@ class unix_listener : public detail::socket_base {
   friend struct detail::socket_access;
   unix_listener(detail::owned_descriptor opened, std::string name) noexcept
       : socket_base(std::move(opened), {.path = std::move(name)}) {}
+
+  /// Made before accepting, so that failing to allocate loses no connection.
+  std::string client_name() const { return "a client of " + label().path; }
 };
 
 }  // namespace twill

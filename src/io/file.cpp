@@ -6,6 +6,7 @@
 
 #include "base/system.hpp"
 #include "io/sockets.hpp"
+#include "io/steps.hpp"
 #include "io/system_calls.hpp"
 
 namespace twill {
@@ -34,16 +35,24 @@ void file::close() noexcept {
   sys::close(std::exchange(fd_, -1));
 }
 
-file file::open_path(std::string path, int flags, mode_t mode, std::error_code* error) {
+file_opener::file_opener(std::string path, int flags, mode_t mode)
+    : path_(std::move(path)), flags_(flags), mode_(mode) {
   refuse_simulated_io();
-  if (path.find('\0') != std::string::npos) throw_invalid_argument("a file's path has a NUL in it");
-  const call_result fd = offload([path, flags, mode] {
-    return sys::call_whole(SYS_openat, AT_FDCWD, path.c_str(), flags | O_CLOEXEC, mode);
-  });
-  if (error != nullptr) *error = error_in(fd);
-  if (fd >= 0) return {static_cast<int>(fd), std::move(path)};
-  if (error == nullptr) throw_io_error(error_in(fd), "open", path);
-  return {};
+  if (path_.find('\0') != std::string::npos) throw_invalid_argument("a file's path has a NUL in it");
+}
+
+call_result file_opener::operator()() const noexcept {
+  return sys::call_whole(SYS_openat, AT_FDCWD, path_.c_str(), flags_ | O_CLOEXEC, mode_);
+}
+
+file file_opener::finish(call_result fd, error_sink error) {
+  if (error.must_throw(error_in(fd))) throw_io_error(error_in(fd), "open", path_);
+  return fd < 0 ? file() : file(static_cast<int>(fd), std::move(path_));
+}
+
+file file::open_path(std::string path, int flags, mode_t mode, error_sink error) {
+  file_opener opener(std::move(path), flags, mode);
+  return opener.finish(offload(opener), error);
 }
 
 file file::adopt(int fd) {
@@ -58,20 +67,30 @@ void file::check(const std::error_code& error, const char* action) const {
   if (error) throw_io_error(error, action, is_open() ? name_ : "a file that is not open");
 }
 
-std::size_t file::transfer(file_request request, std::error_code& error) const {
+file_transfer::file_transfer(const file_request& whole) : rest(whole) {
+  if (whole.action == file_action::read && whole.size == 0)
+    throw_invalid_argument("cannot read into an empty buffer");
   throw_if_interrupted(current_waiter());
-  std::size_t done = 0;
-  for (;;) {
-    const call_result result = perform<file_operation>(request);
-    error = error_in(result);
-    if (result <= 0) return done;
-    const auto size = static_cast<std::size_t>(result);
-    done += size;
-    if (size == request.size) return done;
-    request.data += size;
-    request.size -= size;
-    request.offset += size;
+}
+
+bool file_transfer::advance(call_result result) noexcept {
+  // A device may take nothing, and give no reason.
+  error = error_in(result == 0 && rest.action == file_action::write && rest.size != 0 ? -ENOSPC : result);
+  if (result <= 0) return false;
+  const auto size = static_cast<std::size_t>(result);
+  done += size;
+  rest.data += size;
+  rest.size -= size;
+  rest.offset += size;
+  return rest.size != 0;
+}
+
+std::size_t file::transfer(file_request request, std::error_code& error) const {
+  file_transfer progress(request);
+  while (progress.advance(perform<file_operation>(progress.rest))) {
   }
+  error = progress.error;
+  return progress.done;
 }
 
 std::size_t file::read_at(mutable_buffer into, std::uint64_t offset) const {
@@ -82,7 +101,6 @@ std::size_t file::read_at(mutable_buffer into, std::uint64_t offset) const {
 }
 
 std::size_t file::read_at(mutable_buffer into, std::uint64_t offset, std::error_code& error) const {
-  if (into.empty()) throw_invalid_argument("cannot read into an empty buffer");
   return transfer(file_access::request(*this, file_action::read, into, offset), error);
 }
 
@@ -93,9 +111,7 @@ void file::write_at(const_buffer bytes, std::uint64_t offset) {
 }
 
 std::size_t file::write_at(const_buffer bytes, std::uint64_t offset, std::error_code& error) {
-  const std::size_t done = transfer(file_access::request(*this, file_action::write, bytes, offset), error);
-  if (!error && done < bytes.size()) error = error_in(-ENOSPC);  // A device took nothing, and gave no reason.
-  return done;
+  return transfer(file_access::request(*this, file_action::write, bytes, offset), error);
 }
 
 void file::sync() {

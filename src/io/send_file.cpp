@@ -7,6 +7,7 @@
 #include <twill/file.hpp>
 #include <twill/offload.hpp>
 
+#include "io/steps.hpp"
 #include "io/system_calls.hpp"
 
 namespace twill::detail {
@@ -24,22 +25,26 @@ bool sigpipe_is_pending() noexcept {
   return (pending & only_sigpipe) != 0;
 }
 
-// sendfile has no RWF_NOWAIT, so a pool thread brings a chunk in first unless both its ends are cached.
-void bring_into_cache(const file& source, std::uint64_t offset, std::size_t size) {
+}  // namespace
+
+send_file_call next_chunk(const file& source, std::uint64_t offset, std::size_t size) noexcept {
+  return {source.native_handle(), offset, std::min(size, chunk_size)};
+}
+
+bool needs_loading(const file& source, const send_file_call& chunk) noexcept {
   const auto is_cached = [&](std::uint64_t at) {
     std::byte probe{};
     return read_cached(file_access::request(source, file_action::read, {&probe, 1}, at)) != -EAGAIN;
   };
-  if (current_waiter().kind == waiter_kind::thread || (is_cached(offset) && is_cached(offset + size - 1)))
-    return;
-  offload([fd = source.native_handle(), offset, size] {
-    sys::call(SYS_readahead, fd, offset, size);
-    std::byte last{};  // readahead only starts the reading.
-    sys::call_whole(SYS_pread64, fd, &last, 1, offset + size - 1);
-  });
+  return current_waiter().kind != waiter_kind::thread &&
+         !(is_cached(chunk.offset) && is_cached(chunk.offset + chunk.size - 1));
 }
 
-}  // namespace
+void load_chunk(const send_file_call& chunk) noexcept {
+  sys::call(SYS_readahead, chunk.source, chunk.offset, chunk.size);
+  std::byte last{};  // readahead only starts the reading.
+  sys::call_whole(SYS_pread64, chunk.source, &last, 1, chunk.offset + chunk.size - 1);
+}
 
 call_result send_file_call::operator()(int fd) const noexcept {
   signal_mask before = 0;
@@ -74,16 +79,19 @@ void stream_base::send_file(const file& source, std::uint64_t offset, std::size_
 void stream_base::send_file(const file& source, std::uint64_t offset, std::size_t size, std::size_t& done) {
   std::error_code error;
   send_file(source, offset, size, done, error);
-  if (error)
-    fail(error, "send " + (source.is_open() ? file_access::name(source) : "a file that is not open") + " to");
+  if (error) fail_to_send(error, source);
+}
+
+void stream_base::fail_to_send(std::error_code error, const file& source) const {
+  fail(error, "send " + (source.is_open() ? file_access::name(source) : "a file that is not open") + " to");
 }
 
 void stream_base::send_file(const file& source, std::uint64_t offset, std::size_t size, std::size_t& done,
                             std::error_code& error) {
   error.clear();
   for (done = 0; done < size && !error;) {
-    const send_file_call call{source.native_handle(), offset + done, std::min(size - done, chunk_size)};
-    bring_into_cache(source, call.offset, call.size);
+    const send_file_call call = next_chunk(source, offset + done, size - done);
+    if (needs_loading(source, call)) offload([call] { load_chunk(call); });
     const call_result sent = perform<io_operation<send_file_call>>(ref(), tracking::connection, call);
     error = sent == 0 ? io_errc::unexpected_end : error_in(sent);
     if (sent > 0) done += static_cast<std::size_t>(sent);

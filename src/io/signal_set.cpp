@@ -156,14 +156,22 @@ signal_set::signal_set(std::initializer_list<int> signals) {
   queue_.reset(queue.release());
 }
 
-int signal_set::wait() {
+signal_set::operation signal_set::next_signal() const {
   if (queue_ == nullptr) throw_logic_error("wait on a signal_set that was moved from");
   if (queue_->process != getpid())
     throw_logic_error("wait on a signal_set that belongs to the parent process");
-  const call_result result = perform<io_operation<next_signal_call>>(
-      queue_->read_end.ref(), tracking::announced, next_signal_call{queue_.get()});
-  if (result < 0) throw_system_error(static_cast<int>(-result), "wait for a signal");
-  return static_cast<int>(result);
+  return {queue_->read_end.ref(), tracking::announced, next_signal_call{queue_.get()}};
+}
+
+int signal_set::signal_from(const operation& ended) {
+  if (ended.result() < 0) throw_system_error(static_cast<int>(-ended.result()), "wait for a signal");
+  return static_cast<int>(ended.result());
+}
+
+int signal_set::wait() {
+  const off_stack<operation> next(next_signal());
+  detail::wait(*next);
+  return signal_from(*next);
 }
 
 }  // namespace twill

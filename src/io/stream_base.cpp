@@ -56,8 +56,11 @@ void stream_base::read_exact(mutable_buffer into, std::error_code& error) {
 void stream_base::read_exact(mutable_buffer into, std::size_t& done) {
   std::error_code error;
   read_exact(into, done, error);
-  if (error)
-    fail(error, "read " + std::to_string(into.size()) + " bytes (got " + std::to_string(done) + ") from");
+  if (error) fail_to_fill(error, into.size(), done);
+}
+
+void stream_base::fail_to_fill(std::error_code error, std::size_t size, std::size_t done) const {
+  fail(error, "read " + std::to_string(size) + " bytes (got " + std::to_string(done) + ") from");
 }
 
 void stream_base::read_exact(mutable_buffer into, std::size_t& done, std::error_code& error) {

@@ -9,6 +9,7 @@
 #include <twill/detail/io/socket_calls.hpp>
 
 #include "io/sockets.hpp"
+#include "io/steps.hpp"
 #include "io/system_calls.hpp"
 
 namespace twill {
@@ -22,8 +23,7 @@ tcp_stream connect_first(std::span<const endpoint> addresses, endpoint& peer, st
   while (!wait(*operation, operation->next_start())) {
   }
   peer = operation->peer();
-  error = error_in(operation->result());
-  return error ? tcp_stream() : socket_access::make<tcp_stream>(operation->take_socket(), peer, true);
+  return take_stream(*operation, error);
 }
 
 call_result listen_at(int fd, const endpoint& local, const listen_options& options) {
@@ -42,13 +42,23 @@ int whole_seconds(std::chrono::seconds time) {
 
 }  // namespace
 
+tcp_stream detail::take_stream(connect_operation& ended, std::error_code& error) {
+  error = error_in(ended.result());
+  return error ? tcp_stream() : socket_access::make<tcp_stream>(ended.take_socket(), ended.peer(), true);
+}
+
+void detail::throw_connect_error(std::error_code error, std::string_view host, std::uint16_t port,
+                                 const endpoint& tried) {
+  const std::string address = host == tried.address() ? "" : " (" + tried.to_string() + ")";
+  throw_io_error(error, "connect to", host_and_port(host, port) + address);
+}
+
 tcp_stream tcp_stream::connect(std::string_view host, std::uint16_t port) {
   endpoint peer;
   std::error_code error;
   tcp_stream stream = connect_first(resolve(host, port), peer, error);
-  if (!error) return stream;
-  const std::string tried = host == peer.address() ? "" : " (" + peer.to_string() + ")";
-  throw_io_error(error, "connect to", host_and_port(host, port) + tried);
+  if (error) throw_connect_error(error, host, port, peer);
+  return stream;
 }
 
 tcp_stream tcp_stream::connect(std::string_view host, std::uint16_t port, std::error_code& error) {
@@ -144,8 +154,10 @@ tcp_stream tcp_listener::accept(std::error_code& error) {
   const off_stack<io_operation<accept_call>> operation(ref(), tracking::announced, accept_call{});
   wait(*operation);
   error = error_in(operation->result());
-  if (error) return {};
-  accept_call& call = operation->call();
+  return error ? tcp_stream() : stream_from(operation->call());
+}
+
+tcp_stream tcp_listener::stream_from(accept_call& call) const {
   if (!made_by_twill_) set_int_option(call.accepted.ref().number(), IPPROTO_TCP, TCP_NODELAY, 1);
   return socket_access::make<tcp_stream>(std::move(call.accepted), call.peer, made_by_twill_);
 }

@@ -36,9 +36,9 @@ udp_socket open_udp(long system_call, std::string_view host, std::uint16_t port)
   return socket;
 }
 
-std::size_t send_datagram(descriptor_ref socket, send_datagram_call call, std::error_code& error) {
-  error = error_in(perform<io_operation<send_datagram_call>>(socket, tracking::announced, call));
-  return error ? 0 : call.bytes.size();
+call_result send_datagram(descriptor_ref socket, const_buffer bytes, const endpoint* peer) {
+  return perform<io_operation<send_datagram_call>>(socket, tracking::announced,
+                                                   send_datagram_call{bytes, peer});
 }
 
 }  // namespace
@@ -78,50 +78,51 @@ udp_socket udp_socket::adopt(int fd) {
   return {std::move(adopted), named};
 }
 
-datagram udp_socket::recv_from(mutable_buffer into) {
-  std::error_code error;
-  const datagram received = recv_from(into, error);
-  if (received.size > into.size()) {
-    throw_io_error(error, "receive",
-                   "a datagram of " + std::to_string(received.size) + " bytes from " +
-                       received.sender.to_string() + " into a buffer of " + std::to_string(into.size()));
-  }
-  check(error, "receive on the UDP socket for");
-  return received;
+datagram udp_socket::recv_from(mutable_buffer into) { return receive(into, {}); }
+
+datagram udp_socket::recv_from(mutable_buffer into, std::error_code& error) { return receive(into, error); }
+
+datagram udp_socket::receive(mutable_buffer into, error_sink error) {
+  const off_stack<receive_datagram_operation> operation(ref(), into);
+  wait(*operation);
+  return received(operation->result(), operation->call(), error);
 }
 
-datagram udp_socket::recv_from(mutable_buffer into, std::error_code& error) {
-  if (into.empty()) throw_invalid_argument("cannot receive into an empty buffer");
-  const off_stack<io_operation<receive_datagram_call>> operation(ref(), tracking::announced,
-                                                                 receive_datagram_call{into});
-  wait(*operation);
-  error = error_in(operation->result());
-  if (error) return {};
-  const auto size = static_cast<std::size_t>(operation->result());
-  if (size > into.size()) error = error_in(-EMSGSIZE);
-  return {size, operation->call().sender};
+datagram udp_socket::received(call_result result, const receive_datagram_call& call, error_sink error) const {
+  check(error_in(result), "receive on the UDP socket for", error);
+  if (result < 0) return {};
+  const auto size = static_cast<std::size_t>(result);
+  if (size > call.into.size() && error.must_throw(error_in(-EMSGSIZE))) {
+    throw_io_error(error_in(-EMSGSIZE), "receive",
+                   "a datagram of " + std::to_string(size) + " bytes from " + call.sender.to_string() +
+                       " into a buffer of " + std::to_string(call.into.size()));
+  }
+  return {size, call.sender};
 }
 
 std::size_t udp_socket::send_to(const_buffer bytes, const endpoint& peer) {
-  std::error_code error;
-  const std::size_t size = send_to(bytes, peer, error);
-  if (error) throw_io_error(error, "send " + std::to_string(bytes.size()) + " bytes to", peer.to_string());
-  return size;
+  return sent(send_datagram(ref(), bytes, &peer), bytes, &peer, {});
 }
 
 std::size_t udp_socket::send_to(const_buffer bytes, const endpoint& peer, std::error_code& error) {
-  return send_datagram(ref(), {bytes, &peer}, error);
+  return sent(send_datagram(ref(), bytes, &peer), bytes, &peer, error);
 }
 
 std::size_t udp_socket::send(const_buffer bytes) {
-  std::error_code error;
-  const std::size_t size = send(bytes, error);
-  check(error, "send on the UDP socket for");
-  return size;
+  return sent(send_datagram(ref(), bytes, nullptr), bytes, nullptr, {});
 }
 
 std::size_t udp_socket::send(const_buffer bytes, std::error_code& error) {
-  return send_datagram(ref(), {bytes, nullptr}, error);
+  return sent(send_datagram(ref(), bytes, nullptr), bytes, nullptr, error);
+}
+
+std::size_t udp_socket::sent(call_result result, const_buffer bytes, const endpoint* peer,
+                             error_sink error) const {
+  if (error.must_throw(error_in(result))) {
+    if (peer == nullptr) fail(error_in(result), "send on the UDP socket for");
+    throw_io_error(error_in(result), "send " + std::to_string(bytes.size()) + " bytes to", peer->to_string());
+  }
+  return result < 0 ? 0 : bytes.size();
 }
 
 }  // namespace twill

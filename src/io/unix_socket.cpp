@@ -10,6 +10,7 @@
 #include <twill/this_fiber.hpp>
 
 #include "io/sockets.hpp"
+#include "io/steps.hpp"
 #include "io/system_calls.hpp"
 
 namespace twill {
@@ -73,6 +74,12 @@ std::string name_for_errors(int fd) {
   throw_io_error(error, action, subject);
 }
 
+unix_stream connect_to(const unix_endpoint& peer, error_sink error) {
+  unix_connector connector(peer);
+  while (!connector.attempt()) this_fiber::sleep_for(connector.next_pause());
+  return connector.finish(error);
+}
+
 }  // namespace
 
 std::string unix_endpoint::to_string() const {
@@ -84,29 +91,34 @@ std::string unix_endpoint::to_string() const {
 
 std::ostream& operator<<(std::ostream& out, const unix_endpoint& where) { return out << where.to_string(); }
 
-unix_stream unix_stream::connect(const unix_endpoint& peer) {
-  std::error_code error;
-  unix_stream stream = connect(peer, error);
-  if (error) refuse(error, "connect to", peer);
-  return stream;
-}
-
-unix_stream unix_stream::connect(const unix_endpoint& peer, std::error_code& error) {
+unix_connector::unix_connector(const unix_endpoint& peer) : peer_(peer) {
   checkpoint();
   throw_if_interrupted(current_waiter());
-  owned_descriptor socket;
-  call_result result = open_socket(AF_UNIX, SOCK_STREAM, socket);
-  // Linux has no event for room in a Unix listener's backlog.
-  for (std::chrono::microseconds pause = 100us; result == 0; pause = std::min(pause * 2, 20'000us)) {
-    const call_result connected = call_with_address(SYS_connect, socket.ref().number(), peer);
-    if (connected != -EAGAIN) {
-      result = connected;
-      break;
-    }
-    this_fiber::sleep_for(pause);
-  }
-  error = error_in(result);
-  return error ? unix_stream() : unix_stream(std::move(socket), peer.to_string());
+  result_ = open_socket(AF_UNIX, SOCK_STREAM, socket_);
+}
+
+bool unix_connector::attempt() {
+  if (result_ != 0) return true;
+  const call_result connected = call_with_address(SYS_connect, socket_.ref().number(), peer_);
+  if (connected == -EAGAIN) return false;
+  result_ = connected;
+  return true;
+}
+
+std::chrono::microseconds unix_connector::next_pause() noexcept {
+  return std::exchange(pause_, std::min(pause_ * 2, 20'000us));
+}
+
+unix_stream unix_connector::finish(error_sink error) {
+  if (error.must_throw(error_in(result_))) refuse(error_in(result_), "connect to", peer_);
+  return result_ < 0 ? unix_stream()
+                     : socket_access::make<unix_stream>(std::move(socket_), peer_.to_string());
+}
+
+unix_stream unix_stream::connect(const unix_endpoint& peer) { return connect_to(peer, {}); }
+
+unix_stream unix_stream::connect(const unix_endpoint& peer, std::error_code& error) {
+  return connect_to(peer, error);
 }
 
 std::pair<unix_stream, unix_stream> unix_stream::pair() {
@@ -159,8 +171,7 @@ unix_stream unix_listener::accept() {
 }
 
 unix_stream unix_listener::accept(std::error_code& error) {
-  std::string name =
-      "a client of " + label().path;  // First, so that failing to allocate loses no connection.
+  std::string name = client_name();
   const off_stack<io_operation<accept_call>> operation(ref(), tracking::announced, accept_call{});
   wait(*operation);
   error = error_in(operation->result());

@@ -8,6 +8,7 @@
 #include <utility>
 
 #include <twill/detail/io/descriptor.hpp>
+#include <twill/detail/io/error_sink.hpp>
 #include <twill/endpoint.hpp>
 
 namespace twill::detail {
@@ -77,6 +78,10 @@ class socket_base {
   void check(const std::error_code& error, std::string_view action) const {
     if (error) [[unlikely]]
       fail(error, action);
+  }
+
+  void check(const std::error_code& error, std::string_view action, error_sink sink) const {
+    if (sink.must_throw(error)) fail(error, action);
   }
 
   /// getsockname(2), for an IP socket.

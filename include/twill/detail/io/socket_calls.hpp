@@ -104,6 +104,15 @@ struct receive_datagram_call {
   endpoint sender{};
 };
 
+class receive_datagram_operation : public io_operation<receive_datagram_call> {
+ public:
+  /// Throws std::invalid_argument if `into` is empty.
+  receive_datagram_operation(descriptor_ref on, mutable_buffer into)
+      : io_operation(on, tracking::announced, {into}) {
+    if (into.empty()) throw_invalid_argument("cannot receive into an empty buffer");
+  }
+};
+
 struct send_datagram_call {
   static constexpr wait_kind kind = descriptor_wait("send");
   static constexpr poll_events events = poll_out;

@@ -1,6 +1,8 @@
 #pragma once
 
+#include <array>
 #include <concepts>
+#include <coroutine>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -67,6 +69,25 @@ class stream_base : public socket_base {
   void send_file(const file& source, std::uint64_t offset, std::size_t size, std::size_t& done,
                  std::error_code& error);
 
+  /// The twins of those calls, for `co_await`. `error` is an optional `std::error_code&`. The bytes, and a
+  /// span of buffers, must last until the await is over.
+  task<std::size_t> async_read(mutable_buffer into, error_sink error = {});
+  task<> async_read_exact(mutable_buffer into, error_sink error = {});
+  task<> async_read_exact(mutable_buffer into, std::size_t& done, error_sink error = {});
+  task<std::size_t> async_write(const_buffer bytes, error_sink error = {});
+  task<std::size_t> async_write(std::span<const const_buffer> buffers, error_sink error = {});
+  template <std::convertible_to<const_buffer>... More>
+  later_task<void, More...> async_write_all(const_buffer first, const_buffer second, More&&... more) {
+    return async_write_array<More...>({first, second, const_buffer(more)...});
+  }
+  task<> async_write_all(const_buffer bytes, error_sink error = {});
+  task<> async_write_all(const_buffer bytes, std::size_t& done, error_sink error = {});
+  task<> async_write_all(std::span<const const_buffer> buffers, error_sink error = {});
+  task<> async_write_all(std::span<const const_buffer> buffers, std::size_t& done, error_sink error = {});
+  task<> async_send_file(const file& source, std::uint64_t offset, std::size_t size, error_sink error = {});
+  task<> async_send_file(const file& source, std::uint64_t offset, std::size_t size, std::size_t& done,
+                         error_sink error = {});
+
   /// Ends the outgoing half: the peer reads what was written, and then the end. Reading goes on. Does not
   /// park.
   void shutdown_write();
@@ -81,6 +102,14 @@ class stream_base : public socket_base {
   ~stream_base() = default;
 
  private:
+  template <class... More>
+  later_task<void, More...> async_write_array(std::array<const_buffer, 2 + sizeof...(More)> all) {
+    co_await async_write_all(std::span<const const_buffer, 2 + sizeof...(More)>(all));
+  }
+
+  [[noreturn]] void fail_to_fill(std::error_code error, std::size_t size, std::size_t done) const;
+  [[noreturn]] void fail_to_send(std::error_code error, const file& source) const;
+
   bool short_read_drains_ = false;
 };
 
