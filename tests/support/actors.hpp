@@ -5,14 +5,17 @@
 
 #include <chrono>
 #include <cstdint>
+#include <cstdlib>
 #include <deque>
 #include <functional>
+#include <optional>
 #include <random>
 #include <thread>
 #include <utility>
 
 #include <twill/cancellation.hpp>
 #include <twill/runtime.hpp>
+#include <twill/simulate.hpp>
 #include <twill/this_fiber.hpp>
 
 namespace twill::test {
@@ -51,17 +54,18 @@ bool hurried(dice& random, F step) {
   }
 }
 
-/// A runtime and the actors on and beside it. Drive it from a plain thread.
+/// A runtime and the actors on and beside it. Drive it from a plain thread, or under `simulate`, where fibers
+/// stand in for the threads.
 ///
 /// An actor may run on a shared stack, so others must not touch its locals. It may have any priority, so it
 /// must never spin or yield until another has acted.
 class troupe {
  public:
-  troupe(unsigned workers, std::uint64_t seed, casting cast)
-      : runtime_({.workers = workers, .time_slice = cast == casting::varied ? short_slice : usual_slice}),
-        workers_(workers),
-        cast_(cast),
-        random_(seed) {}
+  troupe(unsigned workers, std::uint64_t seed, casting cast) : workers_(workers), cast_(cast), random_(seed) {
+    if (detail::simulated()) return;
+    runtime_.emplace(runtime_options{.workers = workers,
+                                     .time_slice = cast == casting::varied ? short_slice : usual_slice});
+  }
   troupe(const troupe&) = delete;
   troupe& operator=(const troupe&) = delete;
   ~troupe() { join(); }
@@ -75,10 +79,12 @@ class troupe {
       }
     };
     actor& added = actors_.emplace_back();
-    if (random_.one_in(4)) {
+    if (!runtime_) {
+      added.as_fiber = spawn(pick_options(), std::move(play));
+    } else if (random_.one_in(4)) {
       added.as_thread = std::thread(std::move(play));
     } else {
-      added.as_fiber = runtime_.spawn(pick_options(), std::move(play));
+      added.as_fiber = runtime_->spawn(pick_options(), std::move(play));
     }
   }
 
@@ -89,7 +95,7 @@ class troupe {
   void cancel_some(std::size_t count, unsigned chances) {
     for (std::size_t index = 0; index < count; ++index) {
       if (!random_.one_in(chances)) continue;
-      std::this_thread::sleep_for(random_.moment());
+      this_fiber::sleep_for(random_.moment());
       cancel(index);
     }
   }
@@ -99,7 +105,7 @@ class troupe {
     for (const actor& each : actors_) {
       if (cast_ == casting::plain || !each.as_fiber.joinable() || random_.one_in(2)) continue;
       each.as_fiber.set_priority(pick_priority());
-      std::this_thread::yield();
+      this_fiber::yield();
     }
   }
 
@@ -108,7 +114,8 @@ class troupe {
   void dawdle(dice& random) const {
     if (random.one_in(4)) this_fiber::yield();
     if (random.one_in(32)) this_fiber::sleep_for(random.moment());
-    if (cast_ == casting::varied && random.one_in(400)) std::this_thread::sleep_for(3 * short_slice);
+    if (runtime_ && cast_ == casting::varied && random.one_in(400))
+      std::this_thread::sleep_for(3 * short_slice);
   }
 
   /// Waits for the first `count` actors, or for all. A test that leaves one parked hangs here.
@@ -144,20 +151,37 @@ class troupe {
     return options;
   }
 
-  runtime runtime_;
+  std::optional<runtime> runtime_;
   unsigned workers_;
   casting cast_;
   dice random_;
   std::deque<actor> actors_;
 };
 
-/// Calls `trial(troupe&)` for `seeds` seeds in each casting, and names the seed in any failure.
+inline casting casting_for(std::uint64_t seed) { return seed % 2 == 0 ? casting::plain : casting::varied; }
+
+/// Steps take time, so that the actors' timeouts pass in the middle of each other's calls. The environment
+/// variable TWILL_SIMULATED_SEEDS asks for a longer search.
+inline void simulate_troupes(unsigned seeds, const std::function<void(troupe&)>& trial) {
+  const char* const wanted = std::getenv("TWILL_SIMULATED_SEEDS");
+  const auto one_run = [&](std::uint64_t seed) {
+    troupe actors(1, seed, casting_for(seed));
+    trial(actors);
+    if (testing::Test::HasFailure()) throw std::runtime_error("an expectation failed");
+  };
+  const simulate_options options{.longest_step = std::chrono::microseconds(5), .ignore_priorities = true};
+  EXPECT_EQ(explore(wanted != nullptr ? std::stoul(wanted) : seeds, one_run, options), std::nullopt);
+}
+
+/// Calls `trial(troupe&)` for `seeds` seeds in each casting, and names the seed in any failure. With one
+/// worker it does so under `simulate` as well.
 inline void for_each_troupe(unsigned workers, unsigned seeds, const std::function<void(troupe&)>& trial) {
   for (unsigned seed = 0; seed < 2 * seeds && !testing::Test::HasFailure(); ++seed) {
     SCOPED_TRACE("seed " + std::to_string(seed));
-    troupe actors(workers, seed * 16 + workers, seed % 2 == 0 ? casting::plain : casting::varied);
+    troupe actors(workers, seed * 16 + workers, casting_for(seed));
     trial(actors);
   }
+  if (workers == 1 && !testing::Test::HasFailure()) simulate_troupes(2 * seeds, trial);
 }
 
 }  // namespace twill::test
