@@ -64,4 +64,6 @@ ROWS = [
         "wake_behind_busy", 100, "us", argument=0, workers=(1,), peers=(), summary=median),
     Row("priority_default", "wake-up at the default priority behind 10,000 busy fibers (µs)",
         "wake_behind_busy", 20, "us", argument=99, workers=(1,), peers=(), summary=median),
+    Row("explore", "explore a test of three fibers, a mutex, a channel and a timeout (ns a run)",
+        "explore", 20_000, "ns", (AtMost(100_000),), workers=(1,), peers=()),
 ]
