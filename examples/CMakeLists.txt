@@ -1,6 +1,7 @@
 # Each example is one call to twill_add_example (cmake/testing.cmake).
 twill_add_example(take_turns SOURCES take_turns.cpp)
 twill_add_example(walk_tree SOURCES walk_tree.cpp)
+twill_add_example(lost_update SOURCES lost_update.cpp)
 twill_add_example(echo_server SOURCES echo_server.cpp)
 
 find_package(Boost 1.81 REQUIRED CONFIG)

@@ -5,7 +5,9 @@ foreach(level O0 O2)
 endforeach()
 
 twill_add_test(simulate_test SOURCES explore_test.cpp simulate_test.cpp)
-add_dependencies(simulate_test print_schedules_O0 print_schedules_O2)
+add_dependencies(simulate_test print_schedules_O0 print_schedules_O2 lost_update)
 target_compile_definitions(simulate_test PRIVATE
+  EXAMPLE="$<TARGET_FILE:lost_update>"
+  MANUAL="${PROJECT_SOURCE_DIR}/docs/testing.md"
   UNOPTIMISED_PRINTER="$<TARGET_FILE:print_schedules_O0>"
   OPTIMISED_PRINTER="$<TARGET_FILE:print_schedules_O2>")

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <atomic>
 #include <cstdio>
+#include <fstream>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -363,6 +364,12 @@ TEST(a_seed, gives_one_schedule_across_processes_address_layouts_and_optimisatio
   EXPECT_EQ(lines_from(UNOPTIMISED_PRINTER, "disturbed"), schedules);
   EXPECT_EQ(lines_from(OPTIMISED_PRINTER), schedules);
   EXPECT_EQ(lines_from(OPTIMISED_PRINTER, "disturbed"), schedules);
+}
+
+TEST(the_manual, shows_what_the_example_prints) {
+  std::string output;
+  for (const std::string& line : lines_from(EXAMPLE)) output += line + '\n';
+  EXPECT_TRUE(mentions(printed(std::ifstream(MANUAL).rdbuf()), "```text\n" + output + "```"));
 }
 
 }  // namespace

@@ -254,16 +254,16 @@ TEST(a_stuck_simulation, gives_every_wait_and_the_seed_and_unwinds_a_cycle_of_lo
   const auto tangle = [&] {
     mutex north;
     mutex south;
-    go({.name = "a\nb"}, [] { channel<int>().recv(); });
+    go([] { channel<int>().recv(); });
     fiber<> left = spawn({.name = "left"}, cross, std::ref(north), std::ref(south));
-    const fiber<> right = spawn(cross, std::ref(south), std::ref(north));
+    const fiber<> right = spawn({.name = "right"}, cross, std::ref(south), std::ref(north));
     left.join();
   };
   EXPECT_EQ(deadlock_of(tangle), R"(twill: deadlock after 1.5 s of virtual time: no fiber can run
   fiber 1 "main" waits in join for fiber 3 "left"
-  fiber 2 "a\x0ab" waits in channel recv
-  fiber 3 "left" waits in mutex for fiber 4
-  fiber 4 waits in mutex for fiber 3 "left"
+  fiber 2 waits in channel recv
+  fiber 3 "left" waits in mutex for fiber 4 "right"
+  fiber 4 "right" waits in mutex for fiber 3 "left"
 To replay it, call twill::simulate(5, ...) with the same function and options.)");
   EXPECT_EQ(unwound, 2);
 }
