@@ -16,6 +16,7 @@
 #include <twill/select.hpp>
 #include <twill/signal_set.hpp>
 #include <twill/simulate.hpp>
+#include <twill/task.hpp>
 #include <twill/tcp.hpp>
 #include <twill/timer.hpp>
 #include <twill/wait_group.hpp>
@@ -116,6 +117,7 @@ TEST(a_simulation, refuses_real_io_other_runtimes_and_itself) {
     EXPECT_TRUE(refused([&] { tcp_stream::connect(listener.local_endpoint()); }));
     EXPECT_TRUE(refused([&] { listener.accept(); }));
     EXPECT_TRUE(refused([&] { wait_readable(listener.native_handle()); }));
+    EXPECT_TRUE(refused([&] { select(on_readable(listener.native_handle(), [] {})); }));
     EXPECT_TRUE(refused([] { file::open("/dev/null", 0); }));
     EXPECT_TRUE(refused([] { resolve("localhost", 80); }));
     EXPECT_TRUE(refused([] { signal_set{SIGUSR1}.wait(); }));
@@ -344,6 +346,53 @@ TEST(leftover_fibers, fail_the_run_if_they_throw) {
     }
   };
   EXPECT_THROW(simulate(0, [&] { go(object_to_cancellation); }), std::range_error);
+}
+
+task<clock::duration> nap_offload_and_time_out() {
+  const clock::time_point start = clock::now();
+  co_await async_sleep_for(1h);
+  EXPECT_EQ(co_await async_offload([] { return 4; }), 4);
+  EXPECT_THROW(co_await async_with_timeout(1min, async_sleep_for(1h)), timed_out);
+  this_fiber::sleep_for(1s);
+  co_return clock::now() - start;
+}
+
+TEST(simulated_tasks, are_awaited_and_live_in_virtual_time) {
+  for (std::uint64_t seed = 0; seed < 20; ++seed)
+    EXPECT_EQ(simulate(seed, nap_offload_and_time_out), 1h + 1min + 1s);
+}
+
+task<> add_one_slowly(int& total) {
+  const int seen = total;
+  co_await async_yield();
+  total = seen + 1;
+}
+
+TEST(simulated_tasks, race_as_the_seed_says) {
+  const auto race = []() -> task<int> {
+    int total = 0;
+    fiber<> other = spawn(add_one_slowly(total));
+    co_await add_one_slowly(total);
+    co_await other.async_join();
+    co_return total;
+  };
+  std::set<int> totals;
+  for (std::uint64_t seed = 0; seed < 30; ++seed) {
+    totals.insert(simulate(seed, race));
+    EXPECT_EQ(simulate(seed, race), simulate(seed, race));
+  }
+  EXPECT_EQ(totals, (std::set{1, 2}));
+}
+
+TEST(simulated_tasks, are_named_and_unwound_when_stuck) {
+  bool unwound = false;
+  const auto oversleep = [&]() -> task<> {
+    const on_exit note{[&] { unwound = true; }};
+    co_await async_sleep_for(std::chrono::years(2));
+  };
+  const std::string report = deadlock_of([&] { spawn({.name = "dozer"}, oversleep).join(); });
+  EXPECT_TRUE(mentions(report, "2 \"dozer\" waits in sleep"));
+  EXPECT_TRUE(unwound);
 }
 
 using a_simulating_process = in_fresh_process;
