@@ -3,16 +3,27 @@ twill_add_component(hooks
   SOURCES
     caller.cpp
     children.cpp
+    condition.cpp
     connections.cpp
     descriptor_call.cpp
     descriptor_notes.cpp
     descriptors.cpp
     fiber_host.cpp
+    host_entries.cpp
     libc.cpp
+    locking.cpp
+    lookup.cpp
     messages.cpp
+    mutex.cpp
+    once.cpp
+    parking_lot.cpp
     polling.cpp
+    rwlock.cpp
     select.cpp
     sleep.cpp
+    stream_input.cpp
+    stream_output.cpp
+    streams.cpp
     transfer.cpp
     vfork_x86_64.cpp)
 target_link_libraries(twill_hooks PRIVATE ${CMAKE_DL_LIBS})

@@ -49,12 +49,21 @@ host* set_thread_host(host* guest) noexcept { return std::exchange(settings.gues
 
 extern "C" void twill_link_hooks() noexcept {
   link_children();
+  link_condition();
   link_connections();
   link_descriptors();
+  link_host_entries();
+  link_lookup();
   link_messages();
+  link_mutex();
+  link_once();
   link_polling();
+  link_rwlock();
   link_select();
   link_sleep();
+  link_stream_input();
+  link_stream_output();
+  link_streams();
   link_transfer();
   link_vfork();
 }

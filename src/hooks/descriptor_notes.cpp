@@ -55,18 +55,23 @@ descriptor_notes* add_notes(int fd) noexcept {
 int highest_noted() noexcept { return highest.load(relaxed); }
 
 // If the number changes hands unseen, a call on what is no socket says so. Nothing would say so of a pipe,
-// which is why those are not remembered.
+// which is why those are looked at afresh.
 file_kind kind_of(int fd) noexcept {
   const descriptor_notes* const known = find_notes(fd);
   const file_kind noted = known != nullptr ? known->kind.load(relaxed) : file_kind::unknown;
-  if (noted != file_kind::unknown) return noted;
+  if (noted == file_kind::socket || noted == file_kind::stored) return noted;
   const errno_keeper keeper;
   struct stat status{};
   if (fstat(fd, &status) != 0) return file_kind::stored;
   const file_kind kind = kind_of_mode(status.st_mode);
-  descriptor_notes* const notes = add_notes(fd);
-  if (notes != nullptr && kind != file_kind::other) notes->kind.store(kind, relaxed);
+  if (descriptor_notes* const notes = add_notes(fd)) notes->kind.store(kind, relaxed);
   return kind;
+}
+
+bool might_block(int fd) noexcept {
+  const descriptor_notes* const known = find_notes(fd);
+  return (known != nullptr && known->kind.load(relaxed) == file_kind::other) ||
+         kind_of(fd) != file_kind::stored;
 }
 
 bool is_private(const descriptor_notes& notes) noexcept {

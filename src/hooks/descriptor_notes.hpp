@@ -42,6 +42,10 @@ int highest_noted() noexcept;
 /// A number that is not open counts as stored, since the plain call says best what is wrong with it.
 file_kind kind_of(int fd) noexcept;
 
+/// As kind_of(fd) != file_kind::stored, for a caller to which a stale yes does no harm. It saves a system
+/// call.
+bool might_block(int fd) noexcept;
+
 /// Whether only this process's hooked callers can be accepting on it.
 bool is_private(const descriptor_notes& notes) noexcept;
 

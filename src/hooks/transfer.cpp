@@ -123,7 +123,7 @@ long copy_file(descriptor_call& transfer, int to, int from, off64_t start, std::
   const auto attempt = [&](std::size_t done) {
     const long got = outcome_of(
         pread64(from, buffer.get(), std::min(size - done, chunk_size), start + static_cast<off64_t>(done)));
-    if (got <= 0) return got;
+    if (got <= 0) return got == -EISDIR ? long{-EINVAL} : got;
     const iovec chunk{buffer.get(), static_cast<std::size_t>(got)};
     const long sent = outcome_of(pwritev2(to, &chunk, 1, -1, RWF_NOWAIT));
     return sent != -EOPNOTSUPP ? sent : write_when_ready(to, chunk);
