@@ -22,3 +22,9 @@ twill_add_example(kv_server SOURCES kv_server/commands.cpp kv_server/main.cpp kv
 if(TARGET twill::libevent)
   twill_add_example(libevent_callbacks SOURCES libevent_callbacks.cpp LIBRARIES twill::libevent)
 endif()
+
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(hiredis REQUIRED IMPORTED_TARGET hiredis)
+pkg_check_modules(libcurl REQUIRED IMPORTED_TARGET libcurl)
+twill_add_example(redis_clients SOURCES redis_clients.cpp LIBRARIES twill::hooks PkgConfig::hiredis)
+twill_add_example(parallel_downloads SOURCES parallel_downloads.cpp LIBRARIES twill::hooks PkgConfig::libcurl)

@@ -1,0 +1,370 @@
+#include <poll.h>
+#include <sys/eventfd.h>
+#include <sys/ioctl.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/un.h>
+
+#include <functional>
+#include <thread>
+
+#include <twill/cancellation.hpp>
+#include <twill/task.hpp>
+
+#include "hooks/support.hpp"
+
+namespace twill::test {
+namespace {
+
+TWILL_SPARELESS_SUITE(hooked_transfers);
+
+constexpr std::size_t large = 1 << 20;  // More than any socket or pipe here holds.
+
+msghdr message_of(iovec* buffers, std::size_t count) {
+  msghdr message{};
+  message.msg_iov = buffers;
+  message.msg_iovlen = count;
+  return message;
+}
+
+void set_timeout(int fd, int option, int milliseconds) {
+  const timeval timeout{.tv_sec = 0, .tv_usec = milliseconds * 1000};
+  ASSERT_EQ(setsockopt(fd, SOL_SOCKET, option, &timeout, sizeof timeout), 0);
+}
+
+TEST_P(hooked_transfers, every_receive_parks_until_data_comes_and_leaves_errno_and_the_thread_alone) {
+  const std::function<long(int, iovec)> calls[] = {
+      [](int fd, iovec to) { return read(fd, to.iov_base, to.iov_len); },
+      [](int fd, iovec to) { return readv(fd, &to, 1); },
+      [](int fd, iovec to) { return recv(fd, to.iov_base, to.iov_len, 0); },
+      [](int fd, iovec to) { return recvfrom(fd, to.iov_base, to.iov_len, 0, nullptr, nullptr); },
+      [](int fd, iovec to) {
+        msghdr message = message_of(&to, 1);
+        return recvmsg(fd, &message, 0);
+      },
+      [](int fd, iovec to) {
+        mmsghdr one{message_of(&to, 1), 0};
+        return recvmmsg(fd, &one, 1, 0, nullptr) == 1 ? long{one.msg_len} : -1;
+      }};
+  ASSERT_TRUE(hooks_active());
+  const ends link = ends::sockets();  // Opened before the runtime, on another thread.
+  run([&] {
+    for (const bool shared : {false, true}) {
+      for (const auto& call : calls) {
+        auto reader = parked(
+            [&] {
+              char text[8]{};
+              const long thread = syscall(SYS_gettid);
+              errno = EDOM;
+              EXPECT_EQ(call(link.in, {text, sizeof text}), 2);
+              EXPECT_EQ(errno, EDOM);
+              EXPECT_EQ(syscall(SYS_gettid), thread);
+              return std::string(text);
+            },
+            {.shared_stack = shared});
+        EXPECT_EQ(fcntl(link.in, F_GETFL) & O_NONBLOCK, 0);
+        link.put("hi");
+        EXPECT_EQ(reader.join(), "hi");
+      }
+    }
+  });
+}
+
+TEST_P(hooked_transfers, every_send_finishes_whole) {
+  std::string bytes = pattern(large);
+  iovec parts[] = {{bytes.data(), 300'001}, {nullptr, 0}, {bytes.data() + 300'001, large - 300'001}};
+  const temporary_folder folder;
+  const ends file{open((folder / "file").c_str(), O_RDWR | O_CREAT, 0600), -1};
+  ASSERT_EQ(pwrite(file.in, bytes.data(), large, 0), long{large});
+  const std::function<long(int)> calls[] = {
+      [&](int fd) { return write(fd, bytes.data(), large); },
+      [&](int fd) { return writev(fd, parts, 3); },
+      [&](int fd) { return send(fd, bytes.data(), large, 0); },
+      [&](int fd) { return sendto(fd, bytes.data(), large, 0, nullptr, 0); },
+      [&](int fd) {
+        const msghdr message = message_of(parts, 3);
+        return sendmsg(fd, &message, 0);
+      },
+      [&](int fd) {
+        mmsghdr two[] = {{message_of(parts, 2), 0}, {message_of(parts + 2, 1), 0}};
+        return sendmmsg(fd, two, 2, 0) == 2 ? long{two[0].msg_len + two[1].msg_len} : -1;
+      },
+      [&](int fd) {
+        off_t offset = 0;
+        return sendfile(fd, file.in, &offset, 2 * large) == long{large} ? offset : -1;
+      },
+      [&](int fd) { return sendfile(fd, file.in, nullptr, large) > 0 ? lseek(file.in, 0, SEEK_CUR) : -1; }};
+  run([&] {
+    for (const auto& call : calls) {
+      const ends link = ends::sockets();
+      auto writer = parked([&] {
+        EXPECT_EQ(call(link.out), long{large});
+        shutdown(link.out, SHUT_WR);
+      });
+      EXPECT_TRUE(read_all(link.in) == bytes) << "call " << &call - calls;
+    }
+  });
+}
+
+TEST_P(hooked_transfers, pipes_named_pipes_eventfds_and_terminals_park) {
+  run([] {
+    const temporary_folder folder;
+    ASSERT_EQ(mkfifo((folder / "fifo").c_str(), 0600), 0);
+    const int fifo = open((folder / "fifo").c_str(), O_RDONLY | O_NONBLOCK);
+    ends named{fifo, open((folder / "fifo").c_str(), O_WRONLY)};
+    fcntl(fifo, F_SETFL, 0);
+    ends unnamed = ends::pipe();
+    for (ends* const link : {&named, &unnamed}) {
+      auto reader = parked([&] { return read_all(link->in); }, {.shared_stack = true});
+      link->put(pattern(large));
+      link->close_out();
+      EXPECT_TRUE(reader.join() == pattern(large));
+    }
+
+    const ends counter{eventfd(0, 0), -1};
+    auto counted = parked([&] {
+      std::uint64_t count = 0;
+      return read(counter.in, &count, sizeof count) == sizeof count ? count : 0;
+    });
+    const std::uint64_t seven = 7;
+    EXPECT_EQ(write(counter.in, &seven, sizeof seven), 8);
+    EXPECT_EQ(counted.join(), seven);
+
+    const int master = posix_openpt(O_RDWR | O_NOCTTY);
+    ASSERT_EQ(unlockpt(master), 0);
+    const ends terminal{open(ptsname(master), O_RDWR | O_NOCTTY), master};
+    auto typed = parked([&] { return read_byte(terminal.in); });
+    terminal.put("x\n");
+    EXPECT_EQ(typed.join(), 'x');
+  });
+}
+
+TEST_P(hooked_transfers, waitall_gathers_pieces_and_a_peek_waits_for_them_too) {
+  run([] {
+    loopback_socket listener;
+    listen(listener.fd, 1);
+    const int client = listener.dial();
+    const ends link{accept(listener.fd, nullptr, nullptr), client};
+    for (const int flags : {int{MSG_WAITALL}, MSG_WAITALL | MSG_PEEK}) {
+      for (const bool scattered : {false, true}) {
+        link.put("abc");
+        char text[7]{};
+        iovec halves[] = {{text, 2}, {text + 2, 4}};
+        msghdr message = message_of(halves, 2);
+        auto reader = spawn(
+            [&] { return scattered ? recvmsg(link.in, &message, flags) : recv(link.in, text, 6, flags); });
+        until_parked(reader);
+        link.put("def");
+        EXPECT_EQ(reader.join(), 6);
+        EXPECT_STREQ(text, "abcdef");
+        if ((flags & MSG_PEEK) != 0) recv(link.in, text, 6, 0);
+      }
+    }
+  });
+}
+
+TEST_P(hooked_transfers, timeouts_and_the_nonblocking_flag_hold_through_duplicates) {
+  run([] {
+    const ends link = ends::sockets();
+    const ends copy{dup(link.in), -1};
+    const auto waits_for_data = [&] {
+      auto reader = parked([&] { return read_byte(link.in); });
+      link.put("x");
+      EXPECT_EQ(reader.join(), 'x');
+    };
+    waits_for_data();
+    set_timeout(copy.in, SO_RCVTIMEO, 20);
+    const auto start = clock::now();
+    EXPECT_EQ(read_byte(link.in), -EAGAIN);
+    EXPECT_GE(clock::now() - start, 20ms);
+    set_timeout(copy.in, SO_RCVTIMEO, 0);
+    waits_for_data();
+    int on = 1;
+    ioctl(copy.in, FIONBIO, &on);
+    EXPECT_EQ(read_byte(link.in), -EAGAIN);
+    fcntl64(copy.in, F_SETFL, 0);
+    waits_for_data();
+
+    set_timeout(link.out, SO_SNDTIMEO, 10);
+    const std::string bytes = pattern(large);
+    const long sent = write(link.out, bytes.data(), large);
+    EXPECT_TRUE(sent > 0 && sent < long{large});
+    EXPECT_EQ(outcome(write(link.out, bytes.data(), large)), -EAGAIN);
+  });
+}
+
+TEST_P(hooked_transfers, connect_and_accept_give_what_the_plain_calls_give) {
+  run([] {
+    loopback_socket listener;
+    EXPECT_EQ(listener.dial(), -ECONNREFUSED);
+    EXPECT_EQ(outcome(accept(listener.fd, nullptr, nullptr)), -EINVAL);
+    listen(listener.fd, 64);
+    for (const bool duplicated : {false, true}) {  // Then it may have rivals, and is accepted on elsewhere.
+      if (duplicated) close(dup(listener.fd));
+      auto acceptors = spawn([&] {
+        in_fibers(8,
+                  [&](int) {
+                    sockaddr_in from{};
+                    socklen_t size = sizeof from;
+                    const ends link{
+                        accept4(listener.fd, reinterpret_cast<sockaddr*>(&from), &size, SOCK_CLOEXEC), -1};
+                    EXPECT_EQ(from.sin_addr.s_addr, htonl(INADDR_LOOPBACK));
+                    EXPECT_EQ(read_byte(link.in), 'x');
+                  },
+                  {.shared_stack = true});
+      });
+      in_fibers(8, [&](int) {
+        const ends link{-1, listener.dial()};
+        EXPECT_EQ(fcntl(link.out, F_GETFL) & O_NONBLOCK, 0);
+        EXPECT_EQ(outcome(connect(link.out, listener.name(), sizeof listener.address)), -EISCONN);
+        link.put("x");
+      });
+      acceptors.join();
+    }
+    set_timeout(listener.fd, SO_RCVTIMEO, 5);
+    EXPECT_EQ(outcome(accept(listener.fd, nullptr, nullptr)), -EAGAIN);
+  });
+}
+
+TEST_P(hooked_transfers, a_full_unix_queue_is_waited_out) {
+  run([] {
+    const temporary_folder folder;
+    for (const int type : {SOCK_STREAM, SOCK_DGRAM}) {
+      sockaddr_un address{.sun_family = AF_UNIX, .sun_path = {}};
+      (folder / (type == SOCK_STREAM ? "stream" : "datagram"))
+          .copy(address.sun_path, sizeof address.sun_path - 1);
+      const auto* const name = reinterpret_cast<const sockaddr*>(&address);
+      const ends server{socket(AF_UNIX, type, 0), -1};
+      ASSERT_EQ(bind(server.in, name, sizeof address), 0);
+      listen(server.in, 0);
+      const auto call = [&](int flags) {
+        const ends client{-1, socket(AF_UNIX, type | flags, 0)};
+        return outcome(type == SOCK_STREAM ? connect(client.out, name, sizeof address)
+                                           : sendto(client.out, "x", 1, 0, name, sizeof address));
+      };
+      while (call(SOCK_NONBLOCK) >= 0) {
+      }
+      auto late = spawn([&] { return call(0); });
+      until_parked(late);
+      type == SOCK_STREAM ? close(accept(server.in, nullptr, nullptr)) : read_byte(server.in);
+      EXPECT_GE(late.join(), 0);
+    }
+  });
+}
+
+TEST_P(hooked_transfers, closing_in_any_way_wakes_waiters_and_the_number_starts_clean) {
+  const std::function<void(int)> ways[] = {
+      [](int fd) { close(fd); }, [](int fd) { std::thread([fd] { close(fd); }).join(); },
+      [](int fd) { close_range(static_cast<unsigned>(fd), static_cast<unsigned>(fd), 0); },
+      [](int fd) { fclose(fdopen(fd, "r")); }, [](int fd) { close(dup2(STDERR_FILENO, fd)); }};
+  run([&] {
+    for (const auto& close_it : ways) {
+      ends link = ends::sockets();
+      const int fd = std::exchange(link.in, -1);
+      auto reader = parked([fd] { return read_byte(fd); });
+      auto poller = parked([fd] {
+        pollfd request{.fd = fd, .events = POLLIN, .revents = 0};
+        return poll(&request, 1, -1) == 1 ? request.revents : -1;
+      });
+      close_it(fd);
+      const ends next = ends::sockets();
+      EXPECT_EQ(next.in, fd);
+      EXPECT_EQ(reader.join(), -EBADF);
+      EXPECT_EQ(poller.join(), POLLNVAL);
+      auto successor = parked([&] { return read_byte(next.in); });
+      next.put("x");
+      EXPECT_EQ(successor.join(), 'x');
+    }
+  });
+}
+
+TEST_P(hooked_transfers, a_number_that_changes_hands_unseen_still_works) {
+  run([] {
+    ends link = ends::sockets();
+    auto first = parked([&] { return read_byte(link.in); });
+    link.put("1");
+    EXPECT_EQ(first.join(), '1');
+    const ends pipe = ends::pipe();
+    syscall(SYS_dup3, pipe.in, link.in, 0);
+    auto second = parked([&] { return read_byte(link.in); });
+    pipe.put("2");
+    EXPECT_EQ(second.join(), '2');
+  });
+}
+
+TEST_P(hooked_transfers, shutting_a_datagram_socket_down_ends_its_receives) {
+  run([] {
+    const loopback_socket socket(SOCK_DGRAM);
+    auto reader = parked([&] { return read_byte(socket.fd); });
+    shutdown(socket.fd, SHUT_RD);
+    EXPECT_EQ(reader.join(), 0);
+    EXPECT_EQ(read_byte(socket.fd), 0);
+  });
+}
+
+TEST_P(hooked_transfers, cancellation_gives_ecanceled_or_what_was_sent_and_loses_nothing) {
+  run([] {
+    const ends link = ends::sockets();
+    auto reader = parked([&] { return read_byte(link.in); });
+    reader.cancel();
+    EXPECT_EQ(reader.join(), -ECANCELED);
+    EXPECT_EQ(with_timeout(1ms, [&] { return read_byte(link.in); }), -ECANCELED);
+
+    const std::string bytes = pattern(large);
+    auto writer = parked([&] { return write(link.out, bytes.data(), large); });
+    writer.cancel();
+    const auto sent = static_cast<std::size_t>(writer.join());
+    shutdown(link.out, SHUT_WR);
+    EXPECT_TRUE(read_all(link.in) == bytes.substr(0, sent));
+  });
+}
+
+TEST_P(hooked_transfers, a_task_parks_on_the_stack_that_it_borrows) {
+  run([] {
+    const ends link = ends::sockets();
+    auto reader = parked([&]() -> task<long> {
+      const long first = read_byte(link.in);
+      co_await async_yield();
+      co_return first + read_byte(link.in);
+    });
+    link.put("\1\2");
+    EXPECT_EQ(reader.join(), 3);
+  });
+}
+
+TEST(hooked_transfer, a_reader_that_never_has_to_wait_takes_turns) {
+  run_alone([] {
+    const ends link = ends::sockets();
+    bool stop = false;
+    auto other = spawn([&] { stop = true; });
+    while (!stop) {
+      link.put("x");
+      ASSERT_EQ(read_byte(link.in), 'x');
+    }
+  });
+}
+
+TEST(without_hooks, blocks_the_thread_for_its_own_fiber_only) {
+  run_alone([] {
+    const ends link = ends::sockets();
+    bool ran = false;
+    const without_hooks outer;
+    {
+      const without_hooks inner;
+    }
+    auto other = spawn([&] {
+      ran = true;
+      return read_byte(link.in);
+    });
+    usleep(1000);
+    EXPECT_FALSE(ran);
+    until_parked(other);
+    link.put("x");
+    EXPECT_EQ(other.join(), 'x');
+  });
+}
+
+}  // namespace
+}  // namespace twill::test
