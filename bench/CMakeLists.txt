@@ -16,6 +16,7 @@ endfunction()
 add_bench_program(twill twill::twill)
 add_bench_program(epoll)
 add_bench_program(colib twill::colib)
+add_bench_program(hooks twill::hooks ${CMAKE_DL_LIBS})
 
 # Linked statically, as twill is, so that no call goes through the PLT.
 set(Boost_USE_STATIC_LIBS ON)

@@ -12,6 +12,8 @@ NETWORK = dict(
 # Memory varies little from run to run, and takes long to fill.
 MEMORY = dict(workers=(2,), repeats=1, tune_peers=False)
 COLIB = dict(subject="colib", workers=(1,), peers=("boost",), tune_peers=False)
+HOOKED_NETWORK = NETWORK | dict(subject="hooks", peers=("epoll",), targets=(Ratio(1.2, of=("epoll",)),))
+HOOK_COST = dict(metric="ns", targets=(AtMost(5),), subject="hooks", workers=(1,), peers=(), summary=median)
 
 ROWS = [
     Row("switch", "switch: resume and yield, one way (ns)",
@@ -44,6 +46,12 @@ ROWS = [
 
     Row("network_100", "hello server, 100 connections (µs of CPU a request)", argument=100, **NETWORK),
     Row("network_1000", "hello server, 1,000 connections (µs of CPU a request)", argument=1000, **NETWORK),
+    Row("hooks_network_100", "the same through the hooks, 100 connections (µs)", argument=100, **HOOKED_NETWORK),
+    Row("hooks_network_1000", "the same through the hooks, 1,000 connections (µs)", argument=1000, **HOOKED_NETWORK),
+    Row("hooks_call", "a hooked call outside a fiber (ns over the plain call)", "call", 400_000, **HOOK_COST),
+    Row("hooks_lock", "an uncontended pthread mutex, locked and unlocked by a thread (ns over the plain calls)",
+        "lock", 4_000_000, **HOOK_COST),
+    Row("hooks_lock_fiber", "the same in a fiber (ns over the plain calls)", "lock", 4_000_000, argument=1, **HOOK_COST),
 
     Row("memory_parked", "a million parked fibers (resident bytes each)",
         "park", 1_000_000, "resident", (AtMost(4700),), measure=measures.parked, **MEMORY),
