@@ -6,8 +6,10 @@ target_sources(twill PRIVATE
   dispatch.cpp
   fiber_handle.cpp
   fiber_local.cpp
+  fiber_main.cpp
   finish.cpp
   idle_workers.cpp
+  joining.cpp
   maintenance.cpp
   monitor.cpp
   observers.cpp
@@ -30,4 +32,5 @@ target_sources(twill PRIVATE
   timer_wheel.cpp
   wait_timers.cpp
   worker.cpp
+  yielding.cpp
 )

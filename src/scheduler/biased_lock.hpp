@@ -31,6 +31,17 @@ class biased_lock {
     if (visitor_.load(acquire) != 0) [[unlikely]]
       lock_slow();
   }
+
+  /// For the owner's fast paths, which then need make no call. It may always fail.
+  [[nodiscard]] bool try_lock() noexcept {
+    inside_.store(true, relaxed);
+    compiler_fence();
+    if (visitor_.load(acquire) == 0) [[likely]]
+      return true;
+    unlock();
+    return false;
+  }
+
   void unlock() noexcept { inside_.store(false, release); }
 
   /// For any thread that is not inside as the owner.

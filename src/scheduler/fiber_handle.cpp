@@ -4,68 +4,21 @@
 #include <twill/fiber.hpp>
 
 #include "scheduler/fibers.hpp"
+#include "scheduler/joining.hpp"
 
 namespace twill::detail {
+
 namespace {
 
-bool has_finished(const fiber_record& fiber) { return fiber.life.load(acquire) == fiber_life::finished; }
-
-// An inherited fiber that had not finished never will, and its lock may be held for good.
-bool is_out_of_reach(const fiber_record& fiber) { return is_inherited(fiber) && !has_finished(fiber); }
-
-[[noreturn, gnu::cold]] void refuse_join(const fiber_record& target) {
-  if (&target == this_thread().current) throw_logic_error(label_of(target) + " cannot join itself");
-  throw_logic_error(label_of(target) + " belongs to the parent process: fibers do not survive fork");
-}
-
-// The joiner is about to park, so its worker may as well go on with the target.
-void run_next_if_unstarted(fiber_record& target) {
-  worker* const here = this_thread().host;
-  if (here == nullptr || target.home.load(relaxed) != here) return;
-  const held guard(here->gate);
-  if (!here->holds(target) || target.on_cpu.load(acquire) || target.started) return;
-  here->queue.erase(target);
-  here->queue.demote_next();
-  here->queue.put(target, queue_place::next);
-}
-
-[[gnu::always_inline]] inline bool join_until(fiber_record& target, clock::time_point deadline) {
-  const off_stack<join_operation> operation(target);
-  return wait(*operation, deadline);
+[[gnu::noinline, gnu::cold, noreturn]] void refuse_empty(const char* call) {
+  throw_logic_error(std::string(call) + " on an empty fiber handle: it was joined, detached or moved from");
 }
 
 }  // namespace
 
-join_operation::join_operation(fiber_record& target) : target_(&target) {
-  if (&target == this_thread().current || is_out_of_reach(target)) [[unlikely]]
-    refuse_join(target);
-}
-
-bool join_operation::enlist(waiter& joiner, case_index as_case) noexcept {
-  fiber_record& target = *target_;
-  {
-    const held guard(target.lock);
-    if (has_finished(target)) return false;
-    target.joiners.push_back(*this, joiner, as_case);
-    fence_after_rmw();
-    if (joiner.priority.load(relaxed) < target.priority.load(relaxed)) [[unlikely]]
-      refresh_priority(target);
-  }
-  run_next_if_unstarted(target);
-  return true;
-}
-
-void join_operation::withdraw() noexcept {
-  fiber_record& target = *target_;
-  const held guard(target.lock);
-  target.joiners.remove(*this);
-  if (target.priority.load(relaxed) != target.own_priority.load(relaxed)) refresh_priority(target);
-}
-
 fiber_record& fiber_handle::checked(const char* call) const {
-  if (record_ == nullptr) [[unlikely]] {
-    throw_logic_error(std::string(call) + " on an empty fiber handle: it was joined, detached or moved from");
-  }
+  if (record_ == nullptr) [[unlikely]]
+    refuse_empty(call);
   return *record_;
 }
 
@@ -74,7 +27,10 @@ bool fiber_handle::wait_to(clock::time_point deadline, const char* call) const {
 }
 
 fiber_record& fiber_handle::take_finished() {
-  join_until(checked("join"), no_deadline);
+  fiber_record& fiber = checked("join");
+  const waiter* const self = this_thread().current;
+  checkpoint();
+  if (self == nullptr || self->may_be_interrupted() || !has_finished(fiber)) join_fiber(fiber);
   return take_outcome();
 }
 

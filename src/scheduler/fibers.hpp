@@ -50,9 +50,9 @@ std::uint64_t draw_ids(std::uint64_t count) noexcept;
 extern constinit std::uint64_t first_id_of_process;
 inline bool is_inherited(const fiber_record& fiber) noexcept { return fiber.id < first_id_of_process; }
 
-/// Takes a record from the pool and readies all that fibers and plain threads have in common.
-inline fiber_record& new_record(waiter_kind kind, std::uint64_t id) {
-  fiber_record& record = *static_cast<fiber_record*>(allocate_record());
+/// Readies all that fibers and plain threads have in common, in a slot of the record pool.
+inline fiber_record& new_record(waiter_kind kind, std::uint64_t id, void* slot = allocate_record()) {
+  fiber_record& record = *static_cast<fiber_record*>(slot);
   // A free record has no joiners, error, extras, scopes or loans, and is idle and in no queue.
   std::atomic_ref(record.id).store(id, relaxed);
   record.kind = kind;
@@ -81,8 +81,8 @@ void for_each_fiber(const runtime_core* runtime, Visit visit) {
 }
 
 /// The end of the running fiber, short of leaving its stack: destroys what it owns, publishes its outcome and
-/// wakes its joiners. The record may be gone afterwards.
-void finish_fiber(fiber_record& fiber) noexcept;
+/// wakes its joiners, except for the one that it returns claimed. The record may be gone afterwards.
+[[nodiscard]] waiter* finish_fiber(fiber_record& fiber) noexcept;
 
 /// Hands a detached fiber's exception to `on_unhandled`, or destroys its result.
 void dispose_outcome(fiber_record& fiber) noexcept;

@@ -38,20 +38,9 @@ void report_unhandled(fiber_record& fiber) {
   }
 }
 
-}  // namespace
-
-void dispose_outcome(fiber_record& fiber) noexcept {
-  if (fiber.outcome == fiber_outcome::error) {
-    report_unhandled(fiber);
-    fiber.error = nullptr;
-  } else if (fiber.outcome == fiber_outcome::value && fiber.body->drop_result != nullptr) {
-    fiber.body->drop_result(fiber);
-  }
-  fiber.outcome = fiber_outcome::none;
-}
-
-void finish_fiber(fiber_record& fiber) noexcept {
-  // All that runs the user's code comes first, since it may wait and come back on another thread.
+// Runs the last of the user's code, which may wait and come back on another thread. Returns with the fiber's
+// lock held, under which it stays detached or not.
+[[gnu::noinline]] void settle(fiber_record& fiber) noexcept {
   bool detached = fiber.detached.load(relaxed);
   bool reported = false;
   for (;;) {
@@ -59,35 +48,40 @@ void finish_fiber(fiber_record& fiber) noexcept {
     if (fiber.extras.load(relaxed) != nullptr || fiber.outcome == fiber_outcome::error) wind_down(fiber);
     if (!std::exchange(reported, true)) fiber.runtime->report(event_kind::finish, fiber);
     fiber.lock.lock();
-    if (detached || !fiber.detached.load(relaxed)) break;
+    if (detached || !fiber.detached.load(relaxed)) return;
     fiber.lock.unlock();
     detached = true;
   }
-
-  thread_state& thread = this_thread();
-  worker& self = *thread.host;
-  if (is_tied(fiber)) [[unlikely]]
-    leave_thread(self, fiber);
-  bump(self.finished);
-  fiber.loans = nullptr;
-  fiber.scopes = nullptr;
-  wake_list others;
-  const wait_node* const first = fiber.joiners.claim_one();
-  waiter* const joiner = first != nullptr ? first->who : nullptr;
-  if (!fiber.joiners.empty()) [[unlikely]]
-    fiber.joiners.claim_all(others);
-  thread.current = nullptr;
-  // Once this is seen, the handle may free the record. Only the lock may be touched after it.
-  fiber.life.store(detached ? fiber_life::unused : fiber_life::finished, release);
-  fiber.lock.unlock();
-
-  if (detached) release_fiber(fiber);
-  if (joiner == nullptr) return;
-  if (joiner->kind == waiter_kind::thread) return resume(*joiner);
-  make_ready(record_of(*joiner), queue_place::next, event_kind::wake, announce_work::no);
 }
 
-void release_fiber(fiber_record& fiber) noexcept {
+// As settle(), if no code of the user's is left to run.
+[[gnu::always_inline]] inline bool settle_quickly(fiber_record& fiber) noexcept {
+  if (fiber.extras.load(relaxed) != nullptr || fiber.outcome == fiber_outcome::error ||
+      fiber.runtime->observed()) [[unlikely]] {
+    return false;
+  }
+  fiber.lock.lock();
+  if (!fiber.detached.load(relaxed) || fiber.body->drop_result == nullptr) [[likely]]
+    return true;
+  fiber.lock.unlock();
+  return false;
+}
+
+// Once this is seen, the handle may free the record. Only the lock may be touched after it.
+[[gnu::always_inline]] inline void publish_end(fiber_record& fiber) noexcept {
+  const bool detached = fiber.detached.load(relaxed);
+  fiber.life.store(detached ? fiber_life::unused : fiber_life::finished, release);
+  fiber.lock.unlock();
+  if (detached) release_fiber(fiber);
+}
+
+[[gnu::noinline]] void publish_end_to_all(fiber_record& fiber) noexcept {
+  wake_list others;
+  fiber.joiners.claim_all(others);
+  publish_end(fiber);
+}
+
+[[gnu::noinline]] void release_belongings(fiber_record& fiber) noexcept {
   const fiber_body& body = *fiber.body;
   if (fiber.outcome != fiber_outcome::value) {
     fiber.error = nullptr;
@@ -100,6 +94,44 @@ void release_fiber(fiber_record& fiber) noexcept {
   if (fiber_extras* const extras = fiber.extras.load(relaxed)) {
     fiber.extras.store(nullptr, relaxed);
     delete extras;
+  }
+}
+
+}  // namespace
+
+void dispose_outcome(fiber_record& fiber) noexcept {
+  if (fiber.outcome == fiber_outcome::error) {
+    report_unhandled(fiber);
+    fiber.error = nullptr;
+  } else if (fiber.outcome == fiber_outcome::value && fiber.body->drop_result != nullptr) {
+    fiber.body->drop_result(fiber);
+  }
+  fiber.outcome = fiber_outcome::none;
+}
+
+waiter* finish_fiber(fiber_record& fiber) noexcept {
+  if (!settle_quickly(fiber)) [[unlikely]]
+    settle(fiber);
+  thread_state& thread = this_thread();
+  worker& self = *thread.host;
+  if (is_tied(fiber)) [[unlikely]]
+    leave_thread(self, fiber);
+  bump(self.finished);
+  fiber.loans = nullptr;
+  fiber.scopes = nullptr;
+  thread.current = nullptr;
+  const wait_node* const first = fiber.joiners.claim_one();
+  waiter* const joiner = first != nullptr ? first->who : nullptr;
+  fiber.joiners.empty() ? publish_end(fiber) : publish_end_to_all(fiber);
+  return joiner;
+}
+
+void release_fiber(fiber_record& fiber) noexcept {
+  const fiber_body& body = *fiber.body;
+  if (fiber.outcome != fiber_outcome::value || body.drop_result != nullptr ||
+      !fiber_record::fits_inline(body.frame_size, body.frame_alignment) ||
+      fiber.extras.load(relaxed) != nullptr) [[unlikely]] {
+    release_belongings(fiber);
   }
   fiber.life.store(fiber_life::unused, relaxed);
   free_record(&fiber);

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 
@@ -36,7 +37,7 @@ class lane {
   fiber_record* front_movable() const noexcept { return movable_.front(); }
   bool empty() const noexcept { return movable_.empty() && tied_.empty(); }
 
-  void push_back(fiber_record& fiber) noexcept {
+  [[gnu::always_inline]] void push_back(fiber_record& fiber) noexcept {
     fiber.ticket.store(++tickets_, relaxed);
     if (is_tied(fiber)) [[unlikely]]
       return tied_.push_back(fiber);
@@ -47,13 +48,19 @@ class lane {
   void erase(fiber_record& fiber) noexcept {
     if (is_tied(fiber)) [[unlikely]]
       return tied_.erase(fiber);
-    if (&fiber == movable_.front()) {
-      movable_.pop_front();
-      bump(served_);
-    } else {
-      movable_.erase(fiber);
-    }
+    if (&fiber == movable_.front()) bump(served_);
+    movable_.erase(fiber);
     bump(size_, ~0U);
+  }
+
+  /// `first` must be front().
+  [[gnu::always_inline]] void pop(fiber_record& first) noexcept {
+    if (is_tied(first)) [[unlikely]]
+      return tied_.erase(first);
+    movable_.pop_front();
+    bump(served_);
+    bump(size_, ~0U);
+    if (fiber_record* const second = movable_.front()) warm_up(*second);
   }
 
   /// Any thread may glance at these two, which count only fibers that can be stolen.
@@ -61,6 +68,26 @@ class lane {
   std::uint32_t served() const noexcept { return served_.load(relaxed); }
 
  private:
+  // Fetches the stack of the fiber that runs after this one, and the record of the one after that.
+  [[gnu::always_inline]] static void warm_up(fiber_record& second) noexcept {
+    const auto fetch = [](const void* base, std::uintptr_t lines) {
+      __builtin_prefetch(
+          reinterpret_cast<void*>(reinterpret_cast<std::uintptr_t>(base) + lines * cache_line));
+    };
+    if (const fiber_record* const third = fiber_list::next(second)) {
+      fetch(third, 0);
+      fetch(third, 1);
+    }
+    // It may still be switching out on another thread.
+    if (const suspension* const frame = std::atomic_ref(second.suspended_at).load(relaxed)) {
+      fetch(frame, -std::uintptr_t{3});
+      fetch(frame, -std::uintptr_t{2});
+      fetch(frame, 0);
+      fetch(frame, 1);
+      fetch(frame, 2);
+    }
+  }
+
   fiber_list movable_;
   fiber_list tied_;
   std::uint32_t tickets_ = 0;

@@ -64,8 +64,24 @@ void apply(const fiber_options& options, fiber_record& fiber) {
   if (options.worker) fiber.runtime->workers.pin_to_named(fiber, *options.worker);
 }
 
-[[gnu::noinline]] void prepare_slow(fiber_record& fiber, const fiber_options* options) {
-  const fiber_body& body = *fiber.body;
+[[gnu::always_inline]] inline fiber_record& fill(fiber_record& fiber, runtime_core& runtime,
+                                                 const fiber_body& body, const void* site) {
+  fiber.on_cpu.store(false, relaxed);
+  fiber.suspended_at = nullptr;
+  fiber.runtime = &runtime;
+  fiber.home.store(nullptr, relaxed);
+  fiber.started = fiber.unusual = fiber.pinned = fiber.names_worker = fiber.preemptible = false;
+  fiber.body = &body;
+  fiber.spawn_site = site;
+  return fiber;
+}
+
+[[gnu::noinline]] fiber_record& prepare_any(runtime_core* named, const fiber_options* options,
+                                            const fiber_body& body, const void* site) {
+  worker* const here = this_thread().host;
+  runtime_core& runtime = named == nullptr && here != nullptr ? here->runtime : runtime_for_thread(named);
+  const std::uint64_t id = here != nullptr ? next_id(*here) : draw_ids(1);
+  fiber_record& fiber = fill(new_record(waiter_kind::fiber, id), runtime, body, site);
   fiber.outside_frame = nullptr;
   try {
     if (!fiber_record::fits_inline(body.frame_size, body.frame_alignment)) {
@@ -76,6 +92,19 @@ void apply(const fiber_options& options, fiber_record& fiber) {
     discard_fiber(fiber);
     throw;
   }
+  return fiber;
+}
+
+[[gnu::noinline]] void launch_any(fiber_record& fiber) noexcept {
+  runtime_core& runtime = *fiber.runtime;
+  worker* const here = this_thread().host;
+  if (here != nullptr && &here->runtime == &runtime) {
+    const critical_section section;
+    bump(here->spawned);
+  } else {
+    runtime.spawned_outside.fetch_add(1, release);
+  }
+  make_ready(fiber, queue_place::turns, event_kind::spawn, announce_work::yes);
 }
 
 }  // namespace
@@ -84,20 +113,18 @@ std::uint64_t draw_ids(std::uint64_t count) noexcept { return unused_id.fetch_ad
 
 [[gnu::noinline]] fiber_record& prepare_fiber(runtime_core* named, const fiber_options* options,
                                               const fiber_body& body) {
-  worker* const here = this_thread().host;
-  runtime_core& runtime = named == nullptr && here != nullptr ? here->runtime : runtime_for_thread(named);
-  fiber_record& fiber = new_record(waiter_kind::fiber, here != nullptr ? next_id(*here) : draw_ids(1));
-  fiber.on_cpu.store(false, relaxed);
-  fiber.suspended_at = nullptr;
-  fiber.runtime = &runtime;
-  fiber.home.store(nullptr, relaxed);
-  fiber.started = fiber.unusual = fiber.pinned = fiber.names_worker = fiber.preemptible = false;
-  fiber.body = &body;
-  fiber.spawn_site = __builtin_return_address(0);
-  if (options != nullptr || !fiber_record::fits_inline(body.frame_size, body.frame_alignment)) {
-    prepare_slow(fiber, options);
+  thread_state& thread = this_thread();
+  worker* const here = thread.host;
+  if (named == nullptr && options == nullptr && here != nullptr &&
+      fiber_record::fits_inline(body.frame_size, body.frame_alignment)) [[likely]] {
+    const critical_section section;
+    void* const slot = here->next_id != here->ids_end ? try_pop(thread.records) : nullptr;
+    if (slot != nullptr) [[likely]] {
+      return fill(new_record(waiter_kind::fiber, here->next_id++, slot), here->runtime, body,
+                  __builtin_return_address(0));
+    }
   }
-  return fiber;
+  return prepare_any(named, options, body, __builtin_return_address(0));
 }
 
 void discard_fiber(fiber_record& fiber) noexcept {
@@ -112,13 +139,17 @@ void launch_fiber(fiber_record& fiber) noexcept {
   // Live before it is counted, so that a shutdown which has read the count finds the fiber.
   fiber.life.store(fiber_life::live, release);
   worker* const here = this_thread().host;
-  if (here != nullptr && &here->runtime == &runtime) [[likely]] {
-    const critical_section section;
-    bump(here->spawned);
-  } else {
-    runtime.spawned_outside.fetch_add(1, release);
+  if (here == nullptr || &here->runtime != &runtime || runtime.observed() || is_tied(fiber) ||
+      !here->gate.try_lock()) [[unlikely]] {
+    return launch_any(fiber);
   }
-  make_ready(fiber, queue_place::turns, event_kind::spawn, announce_work::yes);
+  if (!try_admit(*here, fiber, queue_place::turns)) [[unlikely]] {
+    here->gate.unlock();
+    return launch_any(fiber);
+  }
+  bump(here->spawned);
+  here->gate.unlock();
+  runtime.idle.notify_local();
 }
 
 std::exception_ptr take_start_failure() noexcept {

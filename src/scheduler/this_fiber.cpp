@@ -1,8 +1,6 @@
 // What a fiber does to itself.
 #include <twill/this_fiber.hpp>
 
-#include <sched.h>
-
 #include <limits>
 
 #include <twill/detail/base/error.hpp>
@@ -69,16 +67,6 @@ void untie_from_thread(fiber_record& self) noexcept {
 namespace twill::this_fiber {
 
 using namespace detail;
-
-void yield() {
-  waiter& self = current_waiter();
-  if (self.kind != waiter_kind::thread) [[likely]] {
-    yield_fiber(record_of(self));
-  } else {
-    sched_yield();
-  }
-  throw_if_interrupted(self);
-}
 
 fiber_id id() noexcept { return fiber_id{current_waiter().id}; }
 

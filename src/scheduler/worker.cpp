@@ -139,9 +139,8 @@ fiber_record* take_ready(worker& self) noexcept {
   fiber_record* fiber = self.runtime.ranked.take(self, default_level);
   if (fiber == nullptr) {
     const held guard(self.gate);
-    fiber = self.queue.front();
+    fiber = self.queue.take_front([](const fiber_record&) { return true; });
     if (fiber == nullptr) return nullptr;
-    self.queue.erase(*fiber);
   }
   bump(self.picks_left, -1);
   return fiber;

@@ -16,9 +16,7 @@ namespace twill::detail {
 /// What a fiber, or a worker's own loop, keeps on its stack while it is switched out.
 struct suspension {
   context registers;
-  exception_state exceptions;
   coroutine_state* coroutine;
-  fp_state fp;
   int error_number;
 };
 
@@ -49,7 +47,34 @@ struct local_queue {
 
   fiber_record* front() const noexcept {
     if (fiber_record* const first = next.load(relaxed)) return first;
-    return woken.empty() || (turns_first && !turns.empty()) ? turns.front() : woken.front();
+    return turns_are_due() ? turns.front() : woken.front();
+  }
+
+  bool turns_are_due() const noexcept { return woken.empty() || (turns_first && !turns.empty()); }
+
+  /// Takes front() if there is one and `accept` does. Otherwise returns null.
+  template <class Accept>
+  [[gnu::always_inline]] fiber_record* take_front(Accept accept) noexcept {
+    const auto take_from = [&](lane& from) __attribute__((always_inline)) {
+      fiber_record* const first = from.front();
+      if (first == nullptr || !accept(*first)) [[unlikely]]
+        return static_cast<fiber_record*>(nullptr);
+      from.pop(*first);
+      first->place.store(queue_place::none, relaxed);
+      return first;
+    };
+    fiber_record* const first = next.load(relaxed);
+    if (first == nullptr) return turns_are_due() ? take_from(turns) : take_from(woken);
+    if (!accept(*first)) [[unlikely]]
+      return nullptr;
+    first->place.store(queue_place::none, relaxed);
+    clear_next();
+    return first;
+  }
+
+  void clear_next() noexcept {
+    next.store(nullptr, relaxed);
+    next_is_movable.store(false, relaxed);
   }
 
   /// What a thief takes first: new fibers have no warm cache to lose, and the oldest are the largest jobs.
@@ -59,7 +84,7 @@ struct local_queue {
     return next_is_movable.load(relaxed) ? next.load(relaxed) : nullptr;
   }
 
-  void put(fiber_record& fiber, queue_place place) noexcept {
+  [[gnu::always_inline]] void put(fiber_record& fiber, queue_place place) noexcept {
     fiber.place.store(place, release);
     if (place == queue_place::next) {
       next.store(&fiber, relaxed);
@@ -73,8 +98,7 @@ struct local_queue {
     const queue_place place = fiber.place.load(relaxed);
     fiber.place.store(queue_place::none, relaxed);
     if (place == queue_place::next) {
-      next.store(nullptr, relaxed);
-      next_is_movable.store(false, relaxed);
+      clear_next();
     } else {
       (place == queue_place::woken ? woken : turns).erase(fiber);
     }
@@ -122,8 +146,7 @@ struct alignas(cache_line) worker : list_link {
   const std::size_t stack_size;
   local_queue queue;
   fiber_record* leaving = nullptr;  ///< Whose switch out the arriving side has to finish.
-  stack* dead_stack = nullptr;      ///< Which the arriving side has to release.
-  fp_state fp_left{};               ///< What the leaving side left in the registers.
+  stack* dead_stack = nullptr;      ///< Which the worker's own loop has to release.
   suspension* loop = nullptr;
   stack* reserve_stack;  ///< On which a fiber ends when there is no memory for its own.
   std::uint64_t next_id = 0;

@@ -23,6 +23,10 @@ class join_operation : wait_node {
   }
   static constexpr wait_kind kind{.name = "join", .owner_of = &owner_of};
 
+ protected:
+  /// enlist(), short of moving the target forward.
+  bool link(waiter& joiner, case_index as_case) noexcept;
+
  private:
   fiber_record* target_;
 };

@@ -1,0 +1,119 @@
+// Waiting for a fiber's end.
+#include "scheduler/joining.hpp"
+
+#include <twill/detail/base/error.hpp>
+#include <twill/detail/scheduler/join.hpp>
+
+#include "scheduler/switch_steps.hpp"
+
+namespace twill::detail {
+namespace {
+
+// Needs the gate.
+bool holds_unstarted(const worker& self, const fiber_record& target) {
+  return self.holds(target) && !target.on_cpu.load(acquire) && !target.started;
+}
+
+// The joiner is about to park, so its worker may as well go on with the target.
+void run_next_if_unstarted(fiber_record& target) {
+  worker* const here = this_thread().host;
+  if (here == nullptr || target.home.load(relaxed) != here) return;
+  const held guard(here->gate);
+  if (!holds_unstarted(*here, target)) return;
+  here->queue.erase(target);
+  here->queue.demote_next();
+  here->queue.put(target, queue_place::next);
+}
+
+// Does what run_next_if_unstarted() and the next pick would. If true, the gate is held.
+[[gnu::always_inline]] inline bool pick_unstarted(worker& self, thread_state& thread, fiber_record& target) {
+  if (!may_pick_quickly(self) || !self.gate.try_lock()) [[unlikely]]
+    return false;
+  if (!holds_unstarted(self, target) || !accept_quickly(self, thread, target, nullptr)) [[unlikely]] {
+    self.gate.unlock();
+    return false;
+  }
+  self.queue.erase(target);
+  self.queue.demote_next();
+  return true;
+}
+
+// Leaves it to the joiner to run the target next.
+struct direct_join : join_operation {
+  using join_operation::join_operation;
+  bool enlist(waiter& joiner, case_index as_case) noexcept { return link(joiner, as_case); }
+};
+
+[[gnu::noinline]] wait_status park_slowly(wait_steps steps, direct_join& operation, fiber_record& target) {
+  wait_status status = wait_status::pending;
+  while (status == wait_status::pending) {
+    run_next_if_unstarted(target);
+    suspend(steps.self());
+    status = steps.wake(operation);
+  }
+  return status;
+}
+
+}  // namespace
+
+void refuse_join(const fiber_record& target) {
+  if (&target == this_thread().current) throw_logic_error(label_of(target) + " cannot join itself");
+  throw_logic_error(label_of(target) + " belongs to the parent process: fibers do not survive fork");
+}
+
+join_operation::join_operation(fiber_record& target) : target_(&target) {
+  if (&target == this_thread().current || is_out_of_reach(target)) [[unlikely]]
+    refuse_join(target);
+}
+
+bool join_operation::link(waiter& joiner, case_index as_case) noexcept {
+  fiber_record& target = *target_;
+  const held guard(target.lock);
+  if (has_finished(target)) return false;
+  target.joiners.push_back(*this, joiner, as_case);
+  fence_after_rmw();
+  if (joiner.priority.load(relaxed) < target.priority.load(relaxed)) [[unlikely]]
+    refresh_priority(target);
+  return true;
+}
+
+bool join_operation::enlist(waiter& joiner, case_index as_case) noexcept {
+  if (!link(joiner, as_case)) return false;
+  run_next_if_unstarted(*target_);
+  return true;
+}
+
+void join_operation::withdraw() noexcept {
+  fiber_record& target = *target_;
+  const held guard(target.lock);
+  target.joiners.remove(*this);
+  if (target.priority.load(relaxed) != target.own_priority.load(relaxed)) refresh_priority(target);
+}
+
+[[gnu::noinline]] bool join_until(fiber_record& target, clock::time_point deadline) {
+  const off_stack<join_operation> operation(target);
+  return wait(*operation, deadline);
+}
+
+[[gnu::flatten]] TWILL_OPAQUE void join_fiber(fiber_record& target) {
+  thread_state& thread = this_thread();
+  waiter* const self = thread.current;
+  if (self == nullptr || self->kind != waiter_kind::fiber || interrupted(*self)) [[unlikely]] {
+    join_until(target, no_deadline);
+    return;
+  }
+  direct_join operation(target);
+  wait_steps steps(*self, no_deadline);
+  wait_status status = steps.enlist(operation);
+  if (status == wait_status::pending) [[likely]] {
+    worker& here = *thread.host;
+    if (pick_unstarted(here, thread, target)) [[likely]] {
+      switch_quickly(here, thread, record_of(*self), &target);
+      status = steps.wake(operation);
+    }
+    if (status == wait_status::pending) status = park_slowly(steps, operation, target);
+  }
+  took_effect(status);
+}
+
+}  // namespace twill::detail

@@ -1,0 +1,71 @@
+// Giving the other fibers a turn.
+#include <sched.h>
+
+#include <twill/this_fiber.hpp>
+
+#include "scheduler/placement.hpp"
+#include "scheduler/switch_steps.hpp"
+#include "scheduler/switching.hpp"
+
+namespace twill::detail {
+namespace {
+
+// Needs the gate. See try_admit().
+[[gnu::always_inline]] inline bool may_yield_quickly(const worker& self, const fiber_record& fiber) {
+  return may_pick_quickly(self) && fiber.priority.load(relaxed) == default_level;
+}
+
+// Needs the gate, and returns with it held.
+[[gnu::noinline]] void queue_for_loop(worker& self, fiber_record& fiber) noexcept {
+  const critical_section until_the_gate_is_held;
+  self.gate.unlock();
+  self.runtime.report(event_kind::yield, fiber);
+  admit(self, fiber, queue_place::turns);
+  self.gate.lock();
+}
+
+[[gnu::always_inline]] inline void yield_inline(thread_state& thread, fiber_record& fiber) noexcept {
+  worker& self = *thread.host;
+  self.gate.lock();
+  if (!may_yield_quickly(self, fiber)) [[unlikely]] {
+    queue_for_loop(self, fiber);
+    return switch_away(self, fiber, nullptr);
+  }
+  fiber_record* const next = pick_quickly(self, thread, nullptr);
+  if (next == nullptr && self.queue.front() == nullptr) {
+    bump(self.picks_left, -1);
+    return self.gate.unlock();
+  }
+  self.queue.put(fiber, queue_place::turns);
+  switch_quickly(self, thread, fiber, next);
+}
+
+}  // namespace
+
+TWILL_OPAQUE void yield_fiber(fiber_record& fiber) noexcept { yield_inline(this_thread(), fiber); }
+
+bool requeue_task(fiber_record& task) noexcept {
+  worker& self = *this_thread().host;
+  const held guard(self.gate);
+  if (!may_yield_quickly(self, task)) [[unlikely]] {
+    queue_for_loop(self, task);
+    return true;
+  }
+  const bool alone = self.queue.front() == nullptr;
+  alone ? bump(self.picks_left, -1) : self.queue.put(task, queue_place::turns);
+  return !alone;
+}
+
+}  // namespace twill::detail
+
+TWILL_OPAQUE void twill::this_fiber::yield() {
+  using namespace detail;
+  thread_state& thread = this_thread();
+  waiter& self = thread.current != nullptr ? *thread.current : adopt_thread();
+  if (self.kind != waiter_kind::thread) [[likely]] {
+    yield_inline(thread, record_of(self));
+  } else {
+    sched_yield();
+  }
+  throw_if_interrupted(self);
+}
