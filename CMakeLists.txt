@@ -10,7 +10,7 @@ endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and the examples" ON)
-  option(TWILL_QUICK_TESTS "Compile tests and examples at -O0, whatever the library gets" OFF)
+  option(TWILL_QUICK_TESTS "Build quickly: tests and examples at -O0, and several sources as one" OFF)
   option(TWILL_BENCHMARKS "Build the C++ programs of scripts/bench" OFF)
   option(BUILD_SHARED_LIBS "Build shared libraries instead of static ones" OFF)
   if(NOT CMAKE_BUILD_TYPE AND NOT CMAKE_CONFIGURATION_TYPES)

@@ -43,6 +43,19 @@ add_subdirectory(task)
 # 9. inspect
 add_subdirectory(inspect)
 
+# Parsing the same headers for each source takes most of a build's time.
+if(TWILL_QUICK_TESTS)
+  set_target_properties(twill PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  # g++ takes a source that a unity file includes for a header.
+  target_compile_options(twill PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  get_target_property(sources twill SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME layer)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${layer})
+  endforeach()
+endif()
+
 # The separate libraries, each made by twill_add_component.
 add_subdirectory(hooks)
 add_subdirectory(colib)

@@ -56,7 +56,7 @@ void on_signal(int signal) noexcept {
   handlers_running.fetch_sub(1, seq_cst);
 }
 
-void forget_parent() noexcept {
+void forget_parents_signals() noexcept {
   for (int signal = 1; signal < NSIG; ++signal) {
     if (std::exchange(catchers[signal], 0) != 0) sigaction(signal, &earlier_actions[signal], nullptr);
   }
@@ -65,8 +65,8 @@ void forget_parent() noexcept {
   changing.unlock();
 }
 
-[[gnu::constructor(101)]] void watch_forks() noexcept {
-  pthread_atfork([] { changing.lock(); }, [] { changing.unlock(); }, &forget_parent);
+[[gnu::constructor(101)]] void watch_forks_for_signals() noexcept {
+  pthread_atfork([] { changing.lock(); }, [] { changing.unlock(); }, &forget_parents_signals);
 }
 
 void check_catchable(int signal) {

@@ -48,12 +48,14 @@ constinit thread_mutex starting;
 constinit atomic<thread_watcher*> instance{nullptr};
 
 // A child has no such thread, and must not add to its parent's epoll set.
-void forget_parent() noexcept {
+void forget_parents_watcher() noexcept {
   ::new (&starting) thread_mutex;
   delete instance.exchange(nullptr, relaxed);
 }
 
-[[gnu::constructor(101)]] void watch_forks() noexcept { pthread_atfork(nullptr, nullptr, &forget_parent); }
+[[gnu::constructor(101)]] void watch_forks_for_watcher() noexcept {
+  pthread_atfork(nullptr, nullptr, &forget_parents_watcher);
+}
 
 int start_instance() noexcept {
   const errno_keeper keeper;
