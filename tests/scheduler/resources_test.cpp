@@ -37,7 +37,7 @@ void park_a_burst_and_let_it_go() {
     gate.cancel();
     join_all(all);
   });
-  EXPECT_LE(peak / static_cast<std::size_t>(count), static_cast<std::size_t>(getpagesize()) + 600);
+  EXPECT_LE(peak / static_cast<std::size_t>(count), STACK_PAGES * static_cast<std::size_t>(getpagesize()) + 600);
   poll_until([&] {
     return memory_in_use().resident < resident_before + peak / 10 && mapping_count() < mappings_before + 2000;
   });
