@@ -3,6 +3,9 @@ twill_add_example(take_turns SOURCES take_turns.cpp)
 twill_add_example(walk_tree SOURCES walk_tree.cpp)
 twill_add_example(lost_update SOURCES lost_update.cpp)
 twill_add_example(echo_server SOURCES echo_server.cpp)
+twill_add_example(chat_server SOURCES chat_server.cpp)
+twill_add_example(tcp_proxy SOURCES tcp_proxy.cpp)
+twill_add_example(hedged_request SOURCES hedged_request.cpp)
 
 find_package(Boost 1.81 REQUIRED CONFIG)
 twill_add_example(http_server

@@ -18,3 +18,9 @@ twill_add_test(locks_test SOURCES
   one_shot_test.cpp
   shared_mutex_test.cpp)
 twill_add_test(lock_allocation_test SOURCES lock_allocation_test.cpp)
+
+# The examples, run with the server fixture of tests/io.
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME sync_examples_test
+  COMMAND Python3::Interpreter -B "${CMAKE_CURRENT_SOURCE_DIR}/examples_test.py" "${PROJECT_BINARY_DIR}/examples")
+set_tests_properties(sync_examples_test PROPERTIES TIMEOUT 180 ENVIRONMENT "PYTHONPATH=${PROJECT_SOURCE_DIR}/tests/io")
