@@ -16,6 +16,7 @@
 #include <twill/cancellation.hpp>
 #include <twill/runtime.hpp>
 #include <twill/simulate.hpp>
+#include <twill/task.hpp>
 #include <twill/this_fiber.hpp>
 
 namespace twill::test {
@@ -40,7 +41,7 @@ class dice {
 /// How varied the actors are.
 enum class casting : std::uint8_t {
   plain,   ///< Ordinary fibers and plain threads.
-  varied,  ///< Also priorities, named workers, pins, shared stacks, and workers that get stuck.
+  varied,  ///< Also tasks, priorities, named workers, pins, shared stacks, and workers that get stuck.
 };
 
 /// Runs `step` under a timeout that may well pass. False if it did.
@@ -70,22 +71,46 @@ class troupe {
   troupe& operator=(const troupe&) = delete;
   ~troupe() { join(); }
 
-  /// Starts `script` as a fiber or a plain thread. It may end by `cancelled`.
+  /// Starts `script` as a fiber, a plain thread, or a task that makes blocking calls. It may end by
+  /// `cancelled`.
   void start(std::function<void(dice&)> script) {
+    if (cast_ != casting::plain && random_.one_in(6)) {
+      return start_task([script = std::move(script)](dice& random) -> task<> { co_return script(random); });
+    }
     auto play = [script = std::move(script), random = random_.split()]() mutable {
       try {
         script(random);
       } catch (const cancelled&) {
       }
     };
-    actor& added = actors_.emplace_back();
-    if (!runtime_) {
-      added.as_fiber = spawn(pick_options(), std::move(play));
-    } else if (random_.one_in(4)) {
-      added.as_thread = std::thread(std::move(play));
+    if (runtime_ && random_.one_in(4)) {
+      actors_.emplace_back().as_thread = std::thread(std::move(play));
     } else {
-      added.as_fiber = runtime_->spawn(pick_options(), std::move(play));
+      launch(pick_options(random_), std::move(play));
     }
+  }
+
+  /// Starts a script that awaits. It may end by `cancelled`.
+  void start_task(std::function<task<>(dice&)> script) {
+    fiber_options options = pick_options(random_);
+    options.shared_stack = false;
+    launch(options, [script = std::move(script), random = random_.split()]() mutable -> task<> {
+      try {
+        co_await script(random);
+      } catch (const cancelled&) {
+      }
+    });
+  }
+
+  /// Options in keeping with the casting, also for fibers that actors start themselves.
+  fiber_options pick_options(dice& random) const {
+    fiber_options options;
+    if (cast_ == casting::plain) return options;
+    options.priority = pick_priority(random);
+    if (random.one_in(5)) options.worker = random.below(workers_);
+    options.pinned = random.one_in(5);
+    options.shared_stack = random.one_in(3);
+    return options;
   }
 
   /// Cancels the actor that was started `index`th, unless it is a plain thread.
@@ -104,7 +129,7 @@ class troupe {
   void shuffle_priorities() {
     for (const actor& each : actors_) {
       if (cast_ == casting::plain || !each.as_fiber.joinable() || random_.one_in(2)) continue;
-      each.as_fiber.set_priority(pick_priority());
+      each.as_fiber.set_priority(pick_priority(random_));
       this_fiber::yield();
     }
   }
@@ -136,19 +161,15 @@ class troupe {
     std::thread as_thread;
   };
 
-  int pick_priority() {
+  static int pick_priority(dice& random) {
     constexpr int levels[] = {0, 10, 10, 50, 99, 99, 99, background};
-    return levels[random_.below(std::size(levels))];
+    return levels[random.below(std::size(levels))];
   }
 
-  fiber_options pick_options() {
-    fiber_options options;
-    if (cast_ == casting::plain) return options;
-    options.priority = pick_priority();
-    if (random_.one_in(5)) options.worker = random_.below(workers_);
-    options.pinned = random_.one_in(5);
-    options.shared_stack = random_.one_in(3);
-    return options;
+  template <class F>
+  void launch(const fiber_options& options, F play) {
+    actors_.emplace_back().as_fiber =
+        runtime_ ? runtime_->spawn(options, std::move(play)) : spawn(options, std::move(play));
   }
 
   std::optional<runtime> runtime_;

@@ -220,9 +220,42 @@ TEST_P(channel_properties, impatient_receivers_never_swallow_a_wake_up) {
       }
       queue.close();
     });
+    actors.shuffle_priorities();
     actors.cancel_some(4, 2);
     actors.join();
     EXPECT_TRUE(receipts.empty());
+  });
+}
+
+// The resident's runs are long enough to make its thread the home of the channel's lock, so that visitors
+// have to evict it while it carries on.
+TEST_P(channel_properties, visitors_lose_nothing_to_an_actor_that_mostly_has_the_channel_to_itself) {
+  for_each_troupe(GetParam(), 1, [](troupe& actors) {
+    constexpr unsigned visitors = 2;
+    const channel<unsigned> queue(1 + visitors);
+    const channel<bool> invitations(unbounded);
+    std::array<unsigned, 1 + visitors> balances{};
+    for (unsigned id = 1; id <= visitors; ++id) {
+      actors.start([&, id](dice& own) {
+        while (invitations.recv()) {
+          const unsigned value = own.below(1000);
+          queue.send(value);
+          balances.at(id) += value;
+          select(on_recv(queue, [&](std::optional<unsigned> got) { balances.at(id) -= *got; }));
+        }
+      });
+    }
+    actors.start([&](dice&) {
+      for (unsigned turn = 1; turn < 9'000; ++turn) {
+        queue.send(turn);
+        balances[0] += turn - *queue.recv();
+        if (turn == 2'500 || turn == 8'000) invitations << true << true << true;
+      }
+      invitations.close();
+    });
+    actors.join();
+    EXPECT_TRUE(queue.empty());
+    EXPECT_EQ(balances[0] + balances[1] + balances[2], 0U);
   });
 }
 

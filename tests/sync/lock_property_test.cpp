@@ -184,7 +184,10 @@ TEST_P(lock_properties, no_notification_is_swallowed_by_a_timeout_or_a_cancellat
     }
     actors.start([&](dice&) {
       std::unique_lock guard(lock);
-      for (take(); !closed; take()) filled.wait(guard);
+      filled.wait(guard, [&] {
+        take();
+        return closed;
+      });
     });
     actors.start([&](dice& random) {
       for (int next = 1; next <= steps; ++next) {

@@ -30,8 +30,9 @@ class thicket {
     const audit on_exit{*counts};
     with_scope({.limit = limit}, [&](scope& children) {
       for (unsigned n = random.below(4); n > 0; --n) {
-        children.spawn({.shared_stack = random.one_in(3)}, &thicket::child, this, counts, limit,
-                       random.split(), depth);
+        fiber_options options = actors_.pick_options(random);
+        if (options.worker) options.worker = 0;  // A thread's children run on the default runtime.
+        children.spawn(options, &thicket::child, this, counts, limit, random.split(), depth);
         ++counts->spawned;
         actors_.dawdle(random);
       }
@@ -92,6 +93,7 @@ TEST_P(scope_properties, no_child_outlives_its_scope_and_no_failure_is_dropped_i
         }
       });
     }
+    actors.shuffle_priorities();
     actors.cancel_some(4, 2);
     actors.join();
   });
@@ -119,6 +121,7 @@ TEST_P(timer_properties, no_call_runs_after_stop_whenever_it_comes) {
         }
       });
     }
+    actors.shuffle_priorities();
     actors.cancel_some(4, 3);
     actors.join();
   });
