@@ -29,6 +29,9 @@ endif()
 add_executable(consumer consumer.cpp)
 target_link_libraries(consumer PRIVATE twill::twill)
 
+add_executable(components components.cpp)
+target_link_libraries(components PRIVATE twill::tls twill::libevent)
+
 add_executable(errno_opt_out errno_opt_out.cpp)
 target_link_libraries(errno_opt_out PRIVATE twill::twill)
 set_target_properties(errno_opt_out PROPERTIES TWILL_NO_ERRNO_INCLUDE ON)
