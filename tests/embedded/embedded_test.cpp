@@ -1,5 +1,6 @@
 #include <twill/embedded_runtime.hpp>
 
+#include <atomic>
 #include <thread>
 #include <vector>
 
@@ -203,6 +204,20 @@ TEST(embedded_runtimes, two_share_a_thread_and_talk_to_an_ordinary_one) {
   settle(first);
   loop_until_done(second, second.spawn([&] { numbers.send(pool.run([] { return 9; })); }));
   EXPECT_EQ(loop_until_done(first, std::move(receiver)), 9);
+}
+
+TEST(embedded_runtimes, a_preemptible_computation_gives_the_loop_its_turn) {
+  if (sanitized) GTEST_SKIP() << "a sanitizer's allocator rules preemption out";
+  embedded_runtime fibers({.time_slice = 1ms});
+  std::atomic<int> stage = 0;
+  auto spinner = fibers.spawn({.preemptible = true}, [&] {
+    for (stage = 1; stage == 1;) {
+    }
+  });
+  while (stage == 0) fibers.run_ready();
+  stage = 2;
+  loop_until_done(fibers, std::move(spinner));
+  EXPECT_GT(fibers.stats().preemptions, 0U);
 }
 
 TEST(embedded_runtimes, misuse_is_named) {
