@@ -66,6 +66,11 @@ ROWS = [
     Row("idle", "wake-ups of an idle runtime (a second)",
         "park", 100, "per_second", (AtMost(0),), measure=measures.idle, peers=("go", "tokio"), **MEMORY),
 
+    Row("snapshot", "a snapshot of a million parked fibers (ms)",
+        "snapshot", 1_000_000, "ms", (AtMost(1000),), workers=(2,), peers=(), repeats=1),
+    Row("trace_cost", "what tracing adds to a switch (ns)",
+        "trace_cost", 3_000_000, "ns", (AtMost(50),), workers=(1,), peers=()),
+
     Row("stuck", "worst delay of others while every worker is stuck (ms)",
         "stuck", 200, "ms", (AtMost(20),), peers=("go",), summary=median, tune_peers=False, scales=False),
     Row("priority_0", "wake-up at priority 0 behind 10,000 busy fibers (µs)",

@@ -180,27 +180,28 @@ template <class F, class... Args>
 /// A fiber whose stack cannot be allocated ends with `std::system_error`, as if it had thrown it.
 template <class F, class... Args>
   requires detail::startable<F, Args...>
-[[nodiscard]] fiber<detail::spawn_result<F, Args...>> spawn(F&& fn, Args&&... args) {
+[[nodiscard, gnu::always_inline]] inline fiber<detail::spawn_result<F, Args...>> spawn(F&& fn,
+                                                                                       Args&&... args) {
   return detail::spawn_on(nullptr, nullptr, std::forward<F>(fn), std::forward<Args>(args)...);
 }
 
 template <class F, class... Args>
   requires detail::startable<F, Args...>
-[[nodiscard]] fiber<detail::spawn_result<F, Args...>> spawn(const fiber_options& options, F&& fn,
-                                                            Args&&... args) {
+[[nodiscard, gnu::always_inline]] inline fiber<detail::spawn_result<F, Args...>> spawn(
+    const fiber_options& options, F&& fn, Args&&... args) {
   return detail::spawn_on(nullptr, &options, std::forward<F>(fn), std::forward<Args>(args)...);
 }
 
 /// `spawn` and `detach`. An exception that escapes goes to `runtime_options::on_unhandled`.
 template <class F, class... Args>
   requires detail::startable<F, Args...>
-void go(F&& fn, Args&&... args) {
+[[gnu::always_inline]] inline void go(F&& fn, Args&&... args) {
   detail::start_fiber(nullptr, nullptr, true, std::forward<F>(fn), std::forward<Args>(args)...);
 }
 
 template <class F, class... Args>
   requires detail::startable<F, Args...>
-void go(const fiber_options& options, F&& fn, Args&&... args) {
+[[gnu::always_inline]] inline void go(const fiber_options& options, F&& fn, Args&&... args) {
   detail::start_fiber(nullptr, &options, true, std::forward<F>(fn), std::forward<Args>(args)...);
 }
 

@@ -1,9 +1,12 @@
 #pragma once
 
+#include <chrono>
+#include <cstddef>
 #include <cstdint>
 #include <iosfwd>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace twill {
 
@@ -17,8 +20,21 @@ enum class fiber_state {
   finished,  ///< Final.
 };
 
+enum class fiber_kind {
+  fiber,
+  task,
+  thread,  ///< A plain thread, which appears only as part of a deadlock.
+};
+
 std::ostream& operator<<(std::ostream& out, fiber_id id);
 std::ostream& operator<<(std::ostream& out, fiber_state state);
+
+/// A `co_await` that a task is suspended in. The texts have static storage.
+struct await_site {
+  const char* function = "";
+  const char* file = "";
+  unsigned line = 0;
+};
 
 /// A fiber as it was at one instant.
 struct fiber_info {
@@ -30,6 +46,28 @@ struct fiber_info {
   std::string waits_for{};           ///< "mutex", "channel recv", "sleep", "read fd 7", ...
   const void* resource = nullptr;    ///< What it waits on, to tell one lock from another.
   std::optional<fiber_id> owner{};   ///< Who holds that lock, or is being joined.
+  fiber_kind kind = fiber_kind::fiber;
+  const void* spawn_site = nullptr;  ///< A return address in the code that spawned it.
+  std::size_t stack_used = 0;        ///< Bytes of its stack, where it is suspended. 0 while it runs.
+
+  // Reports have these two, innermost first, and `snapshot` leaves them empty.
+  std::vector<const void*> backtrace{};  ///< Return addresses.
+  std::vector<await_site> awaits{};      ///< Of a task.
 };
+
+/// Fibers that will wait for ever: each for the next, which is its `owner`, and the last for the first.
+struct deadlock_report {
+  std::vector<fiber_info> cycle{};
+};
+
+/// A fiber that has kept its worker from all others for `runtime_options::stall_threshold`.
+struct stall_report {
+  fiber_info fiber{};
+  std::chrono::milliseconds held_for{};  ///< So far.
+};
+
+/// These print several lines, with backtraces by function, file and line.
+std::ostream& operator<<(std::ostream& out, const deadlock_report& report);
+std::ostream& operator<<(std::ostream& out, const stall_report& report);
 
 }  // namespace twill

@@ -27,6 +27,9 @@ struct runtime_options {
   io_backend io = io_backend::automatic;
   /// Gets each exception that leaves a detached fiber. By default it is printed and `std::terminate` called.
   std::function<void(const fiber_info&, std::exception_ptr)> on_unhandled{};
+  /// Gets each deadlock among the fibers once, within 2 s, on a thread of twill's. By default it is printed.
+  /// It must not throw, nor destroy the runtime.
+  std::function<void(const deadlock_report&)> on_deadlock{};
   /// The size of the one stack that each worker's `shared_stack` fibers run on.
   std::size_t shared_stack_size = 1 << 20;
   /// Binds each worker's thread to one of the usable CPUs, in turn.
@@ -35,6 +38,10 @@ struct runtime_options {
   int preempt_signal = SIGURG;
   /// How long `~runtime` waits while every fiber left is parked with no deadline, before it leaks them.
   std::chrono::milliseconds shutdown_patience{3'000};
+  /// Above 0, a fiber that holds its worker for this long is reported, once for each time that it does.
+  std::chrono::milliseconds stall_threshold{0};
+  /// Gets those reports, as `on_deadlock` gets its own. By default they are printed.
+  std::function<void(const stall_report&)> on_stall{};
 };
 
 /// Counts since the runtime began, and sizes now. They are read one by one, not at one instant.
@@ -70,21 +77,21 @@ class runtime {
   /// Runs `fn` as a fiber and waits; returns its result or rethrows.
   template <class F>
     requires detail::startable<F>
-  detail::spawn_result<F> run(F&& fn) {
+  [[gnu::always_inline]] detail::spawn_result<F> run(F&& fn) {
     return spawn(std::forward<F>(fn)).join();
   }
 
   /// As `twill::spawn`, on this runtime.
   template <class F, class... Args>
     requires detail::startable<F, Args...>
-  [[nodiscard]] fiber<detail::spawn_result<F, Args...>> spawn(F&& fn, Args&&... args) {
+  [[nodiscard, gnu::always_inline]] fiber<detail::spawn_result<F, Args...>> spawn(F&& fn, Args&&... args) {
     return detail::spawn_on(core_, nullptr, std::forward<F>(fn), std::forward<Args>(args)...);
   }
 
   template <class F, class... Args>
     requires detail::startable<F, Args...>
-  [[nodiscard]] fiber<detail::spawn_result<F, Args...>> spawn(const fiber_options& options, F&& fn,
-                                                              Args&&... args) {
+  [[nodiscard, gnu::always_inline]] fiber<detail::spawn_result<F, Args...>> spawn(
+      const fiber_options& options, F&& fn, Args&&... args) {
     return detail::spawn_on(core_, &options, std::forward<F>(fn), std::forward<Args>(args)...);
   }
 

@@ -32,13 +32,13 @@ class scope {
   /// Waits only while the scope is at its limit, and only then can throw `cancelled`, with nothing started.
   template <class F, class... Args>
     requires detail::startable<F, Args...>
-  void spawn(F&& fn, Args&&... args) {
+  [[gnu::always_inline]] void spawn(F&& fn, Args&&... args) {
     detail::spawn_in(state_, nullptr, std::forward<F>(fn), std::forward<Args>(args)...);
   }
 
   template <class F, class... Args>
     requires detail::startable<F, Args...>
-  void spawn(const fiber_options& options, F&& fn, Args&&... args) {
+  [[gnu::always_inline]] void spawn(const fiber_options& options, F&& fn, Args&&... args) {
     detail::spawn_in(state_, &options, std::forward<F>(fn), std::forward<Args>(args)...);
   }
 

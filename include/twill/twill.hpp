@@ -24,6 +24,7 @@
 #include <twill/future.hpp>
 #include <twill/generator.hpp>
 #include <twill/hooks.hpp>
+#include <twill/inspect.hpp>
 #include <twill/io_backend.hpp>
 #include <twill/io_error.hpp>
 #include <twill/latch.hpp>
@@ -49,6 +50,7 @@
 #include <twill/tcp.hpp>
 #include <twill/this_fiber.hpp>
 #include <twill/timer.hpp>
+#include <twill/trace.hpp>
 #include <twill/udp.hpp>
 #include <twill/unix_socket.hpp>
 #include <twill/version.hpp>

@@ -9,6 +9,9 @@
 #include "base/slab_arena.hpp"
 
 namespace twill::detail {
+
+constinit slab_arena record_arena;
+
 namespace {
 
 // A cache is refilled and drained a batch at a time, and holds two, so that it does not do either
@@ -109,8 +112,6 @@ class alignas(cache_line) size_class {
 constinit slab_arena block_arena;
 constinit size_class block_sizes[block_classes];
 
-// Records have an arena of their own, which is what makes their memory type-stable.
-constinit slab_arena record_arena;
 constinit size_class records;
 
 static_assert(record_size % cache_line == 0);

@@ -56,6 +56,9 @@ class slab_arena {
   /// Needs no lock: a region is published with release once its `older` is set, and lasts for ever.
   slab_region* newest_region() const noexcept { return newest_.load(acquire); }
 
+  /// Where a debugger finds that.
+  constexpr const void* newest_region_address() const noexcept { return &newest_; }
+
   thread_mutex& lock_for_fork() noexcept { return lock_; }
 
  private:
@@ -69,5 +72,8 @@ class slab_arena {
   std::size_t idle_count_ = 0;
   std::size_t stale_count_ = 0;  ///< The least that `idle_count_` has been since the last trim.
 };
+
+/// Records have an arena of their own, which is what makes their memory type-stable.
+extern constinit slab_arena record_arena;
 
 }  // namespace twill::detail

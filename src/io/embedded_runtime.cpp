@@ -93,6 +93,7 @@ void embedded_loop::take_turn() noexcept {
   waiter* const as_plain_thread = std::exchange(thread.current, nullptr);
   coroutine_state* const coroutine = std::exchange(thread.coroutine, nullptr);
   thread.host = &self();
+  self().thread_id.store(gettid(), relaxed);
   thread.budget = 0;
 
   get_up();

@@ -30,6 +30,7 @@ target_sources(twill PRIVATE
   thread_waiter.cpp
   threads.cpp
   timer_wheel.cpp
+  wait_graph.cpp
   wait_timers.cpp
   worker.cpp
   yielding.cpp

@@ -33,12 +33,17 @@ void describe_running_fiber(message_buffer& message) noexcept {
   append_quoted(name_of(*fiber).substr(0, 64), [&](std::string_view text) { message << text; });
 }
 
+std::string quoted_name(std::string_view name) {
+  std::string quoted;
+  append_quoted(name, [&](std::string_view text) { quoted += text; });
+  return quoted;
+}
+
 std::string label_of(const fiber_record& fiber) { return label_of(fiber, fiber.id); }
 
 std::string label_of(const fiber_record& fiber, std::uint64_t number) {
-  std::string label = (fiber.kind == waiter_kind::thread ? "thread " : "fiber ") + std::to_string(number);
-  append_quoted(name_of(fiber), [&](std::string_view text) { label += text; });
-  return label;
+  return (fiber.kind == waiter_kind::thread ? "thread " : "fiber ") + std::to_string(number) +
+         quoted_name(name_of(fiber));
 }
 
 fiber_extras& extras_of(fiber_record& fiber) {
@@ -65,6 +70,12 @@ fiber_info basic_info(const fiber_record& fiber) {
                   .name = std::string(name_of(fiber)),
                   .state = state_of(fiber),
                   .priority = fiber.priority.load(relaxed)};
+  if (fiber.kind == waiter_kind::thread) {
+    info.kind = fiber_kind::thread;
+    return info;
+  }
+  info.kind = fiber.body->stackless ? fiber_kind::task : fiber_kind::fiber;
+  info.spawn_site = fiber.spawn_site;
   const worker* const home = fiber.home.load(acquire);
   const bool placed =
       info.state == fiber_state::running || (info.state != fiber_state::finished && is_tied(fiber));
@@ -72,8 +83,14 @@ fiber_info basic_info(const fiber_record& fiber) {
   return info;
 }
 
+void runtime_core::report_event(const runtime_event& event) const noexcept {
+  const int value = event.new_value != 0 ? event.new_value : static_cast<int>(event.worker.value_or(0));
+  if (observers->tap(*this, event.kind, nullptr, value)) observers->publish(event);
+}
+
 void runtime_core::report_fiber(event_kind kind, const fiber_record& of, int old_value,
                                 int new_value) const noexcept {
+  if (!observers->tap(*this, kind, &of, new_value)) return;
   runtime_event event{.kind = kind,
                       .fiber = fiber_id{of.id},
                       .name = name_of(of),

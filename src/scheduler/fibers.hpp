@@ -36,6 +36,9 @@ fiber_state state_of(const fiber_record& fiber) noexcept;
 /// All but what it waits for.
 fiber_info basic_info(const fiber_record& fiber);
 
+/// A space and the name in quotes, with control characters escaped. Nothing for an empty name.
+std::string quoted_name(std::string_view name);
+
 /// Such as `fiber 17 "parser"`, with control characters escaped.
 std::string label_of(const fiber_record& fiber);
 std::string label_of(const fiber_record& fiber, std::uint64_t number);
@@ -107,5 +110,8 @@ void become_thread(fiber_record& self) noexcept;
 /// Blocks the calling plain thread until resume() or its deadline.
 void block_thread(fiber_record& self) noexcept;
 void release_thread(fiber_record& thread) noexcept;
+
+/// Needs the thread's lock. If true, the thread stays in its wait until that is unlocked.
+bool is_blocked(const fiber_record& thread) noexcept;
 
 }  // namespace twill::detail

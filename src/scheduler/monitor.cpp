@@ -28,6 +28,7 @@ bool is_awake(const worker& one) {
 }  // namespace
 
 void monitor::start() {
+  watchdog_ = make_watchdog(runtime_);
   sigset_t all;
   sigfillset(&all);
   thread_ = start_thread(
@@ -43,6 +44,7 @@ void monitor::stop() noexcept {
   state_.store(stopped, seq_cst);
   futex_wake(state_);
   if (thread_) pthread_join(*std::exchange(thread_, std::nullopt), nullptr);
+  watchdog_.reset();
 }
 
 void monitor::rouse() noexcept {
@@ -58,7 +60,9 @@ void monitor::run() noexcept {
   clock::time_point trimmed_at = clock::now();
   while (state_.load(seq_cst) != stopped) {
     const clock::time_point now = clock::now();
-    if (tick(now)) {
+    const bool busy = tick(now);
+    watchdog_->look(now);
+    if (busy) {
       if (now - trimmed_at >= trim_interval) {
         trim_pools();
         trimmed_at = now;
@@ -82,6 +86,7 @@ void monitor::rest() noexcept {
   std::uint32_t expected = ticking;
   if (!state_.compare_exchange_strong(expected, resting, seq_cst)) return;
   if (all_asleep() && !futex_wait(state_, resting, clock::now() + trim_interval)) {
+    watchdog_->last_look();
     // Nothing has run for a whole interval, so all that is free is unused. Other runtimes may keep freeing.
     for (int passes = 0; passes < 4 && trim_pools();) ++passes;
     while (state_.load(seq_cst) == resting) futex_wait(state_, resting);

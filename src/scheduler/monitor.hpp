@@ -2,11 +2,26 @@
 
 #include <pthread.h>
 
+#include <memory>
 #include <optional>
 
 #include "scheduler/worker.hpp"
 
 namespace twill::detail {
+
+/// Looks for deadlocks and stalls, on the monitor's thread. The inspect layer defines it.
+class watchdog {
+ public:
+  /// Waits for the reports under way.
+  virtual ~watchdog() = default;
+
+  /// After each tick.
+  virtual void look(clock::time_point now) noexcept = 0;
+  /// When the runtime has been idle for a while, and the monitor is about to sleep.
+  virtual void last_look() noexcept = 0;
+};
+
+std::unique_ptr<watchdog> make_watchdog(runtime_core& runtime);
 
 // The thread that notices stuck workers, and gives idle memory back. It ticks only while a worker is awake.
 //
@@ -51,6 +66,7 @@ class monitor {
   atomic<std::uint64_t> handoffs_{0};
   atomic<std::uint64_t> missed_handoffs_{0};
   bool preempting_ = false;
+  std::unique_ptr<watchdog> watchdog_;
   std::optional<pthread_t> thread_;
 };
 

@@ -3,7 +3,7 @@
 #include <utility>
 
 #include "base/system.hpp"
-#include "scheduler/ranked_fibers.hpp"
+#include "scheduler/runtime_core.hpp"
 
 namespace twill::detail {
 
@@ -37,16 +37,62 @@ std::shared_ptr<observer> observer_list::add(std::function<void(const runtime_ev
   }
   all->push_back(added);
   old = std::exchange(observers_, std::move(all));
-  if (listening_++ == 0) attention_->fetch_or(attention::observed, relaxed);
+  listening_.fetch_add(1, relaxed);
+  update_attention();
   return added;
 }
 
 void observer_list::one_ended() noexcept {
   std::shared_ptr<const snapshot> old;
   const held guard(mutex_);
-  if (--listening_ != 0) return;
+  if (listening_.fetch_sub(1, relaxed) != 1) return;
   old = std::move(observers_);
-  if (attention_ != nullptr) attention_->fetch_and(~attention::observed, relaxed);
+  update_attention();
+}
+
+void observer_list::update_attention() noexcept {
+  if (attention_ == nullptr) return;
+  if (listening_.load(relaxed) != 0 || tap_.load(relaxed) != nullptr) {
+    attention_->fetch_or(attention::observed, relaxed);
+  } else {
+    attention_->fetch_and(~attention::observed, relaxed);
+  }
+}
+
+bool observer_list::attach(event_tap& tap) noexcept {
+  const held guard(mutex_);
+  if (tap_.load(relaxed) != nullptr) return false;
+  tap_.store(&tap, release);
+  update_attention();
+  return true;
+}
+
+void observer_list::detach(runtime_core& runtime) noexcept {
+  const held guard(mutex_);
+  tap_.store(nullptr, seq_cst);
+  update_attention();
+  if (attention_ == nullptr) return;
+  for (worker& one : runtime.workers) {
+    one.tap_gate.begin_visit();
+    one.tap_chunk = nullptr;
+    one.tap_gate.end_visit();
+  }
+}
+
+bool observer_list::tap(const runtime_core& runtime, event_kind kind, const fiber_record* of,
+                        int value) noexcept {
+  if (tap_.load(relaxed) != nullptr) {
+    const critical_section section;
+    worker* const here = this_thread().host;
+    if (here != nullptr && &here->runtime == &runtime) [[likely]] {
+      const held guard(here->tap_gate);
+      if (event_tap* const tap = tap_.load(acquire)) tap->record(here, kind, of, value);
+    } else {
+      const held guard(mutex_);
+      if (event_tap* const tap = tap_.load(relaxed)) tap->record(nullptr, kind, of, value);
+    }
+  }
+  return listening_.load(relaxed) != 0;
 }
 
 void observer_list::close() noexcept {

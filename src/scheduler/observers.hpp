@@ -7,8 +7,20 @@
 #include <twill/runtime_event.hpp>
 
 #include "base/thread_mutex.hpp"
+#include "scheduler/worker.hpp"
 
 namespace twill::detail {
+
+/// Gets a runtime's events at less cost than an observer does: no lock is shared, and no event is built.
+class event_tap {
+ public:
+  /// Calls with the same `here` take turns. It is null for all threads that are not the runtime's workers.
+  /// `value` is the event's `new_value`, or else its worker.
+  virtual void record(worker* here, event_kind kind, const fiber_record* of, int value) noexcept = 0;
+
+ protected:
+  ~event_tap() = default;
+};
 
 /// The callbacks of `runtime::observe`. Subscriptions share it, since they may outlive the runtime.
 class observer_list : public std::enable_shared_from_this<observer_list> {
@@ -22,12 +34,24 @@ class observer_list : public std::enable_shared_from_this<observer_list> {
   void publish(const runtime_event& event) noexcept;
   void close() noexcept;
 
+  /// False if there is one already.
+  [[nodiscard]] bool attach(event_tap& tap) noexcept;
+  /// Waits for the calls in progress. `runtime` is not touched after close().
+  void detach(runtime_core& runtime) noexcept;
+
+  /// Gives the event to the tap, if there is one. Returns whether any observer listens too.
+  bool tap(const runtime_core& runtime, event_kind kind, const fiber_record* of, int value) noexcept;
+
  private:
+  void update_attention() noexcept;
+
   using snapshot = std::vector<std::shared_ptr<observer>>;
 
   thread_mutex mutex_;
   std::shared_ptr<const snapshot> observers_;  // Replaced, never changed, so a call needs no lock.
-  std::size_t listening_ = 0;
+  atomic<std::size_t> listening_{0};
+  // A worker reads and calls it inside its own `tap_gate`, and any other thread under `mutex_`.
+  atomic<event_tap*> tap_{nullptr};
   atomic<std::uint32_t>* attention_;
 };
 

@@ -1,9 +1,7 @@
 #include "scheduler/pause.hpp"
 
-#include <algorithm>
-#include <unordered_map>
-
 #include "scheduler/fibers.hpp"
+#include "scheduler/wait_graph.hpp"
 
 namespace twill::detail {
 
@@ -18,32 +16,27 @@ runtime_pause::~runtime_pause() {
   runtime_.workers.mutex().unlock();
 }
 
-std::vector<std::vector<fiber_record*>> find_wait_cycles(const std::vector<fiber_identity>& candidates) {
-  struct edge {
-    fiber_record* from;
-    const waiter* to;
-  };
-  std::unordered_map<const waiter*, edge> edges;
-  for (const auto& [fiber, id] : candidates) {
-    // It may have ended before the pause began, and its record be another runtime's by now.
-    if (state_of(*fiber) != fiber_state::waiting || std::atomic_ref(fiber->id).load(relaxed) != id) continue;
-    const auto owner_of = fiber->waits_for.load(relaxed)->owner_of;
-    if (owner_of != nullptr) edges[fiber] = {fiber, owner_of(fiber->resource.load(relaxed))};
-  }
+// In this order, since a record gets its next id before it is readied and comes to life again.
+bool is_suspended(fiber_identity fiber) noexcept {
+  return !fiber.record->on_cpu.load(acquire) && fiber.record->life.load(acquire) == fiber_life::live &&
+         std::atomic_ref(fiber.record->id).load(relaxed) == fiber.id;
+}
 
-  // Each fiber waits for at most one other, so a walk that uses edges up meets each cycle once.
-  std::vector<std::vector<fiber_record*>> cycles;
-  while (!edges.empty()) {
-    std::vector<fiber_record*> path;
-    const waiter* at = edges.begin()->first;
-    while (const auto step = edges.extract(at)) {
-      path.push_back(step.mapped().from);
-      at = step.mapped().to;
-    }
-    const auto start = std::find(path.begin(), path.end(), at);
-    if (start != path.end()) cycles.emplace_back(start, path.end());
+void rouse_monitor_of(fiber_record& fiber) noexcept {
+  if (std::atomic_ref(fiber.id).load(relaxed) < first_id_of_process) return;
+  const held guard(fiber.lock);
+  if (fiber.life.load(acquire) == fiber_life::live && fiber.kind != waiter_kind::thread)
+    fiber.runtime->watch.notice_activity();
+}
+
+std::vector<std::vector<fiber_record*>> find_wait_cycles(const std::vector<fiber_identity>& candidates) {
+  wait_graph graph;
+  for (const fiber_identity& fiber : candidates) {
+    if (!is_suspended(fiber) || (fiber.record->word.load(acquire) & wait_word::lending) == 0) continue;
+    const wait_reason reason = reason_of(*fiber.record);
+    if (graph.add_wait(*fiber.record, reason)) graph.ask_for_blockers(reason);
   }
-  return cycles;
+  return graph.cycles();
 }
 
 }  // namespace twill::detail

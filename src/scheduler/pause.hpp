@@ -26,6 +26,18 @@ struct fiber_identity {
   std::uint64_t id;
 };
 
+/// Whether the record still holds that fiber, and the fiber is not running. If so, and its runtime is paused,
+/// all of the record may be read. Otherwise it may have ended, and the record be another runtime's by now.
+bool is_suspended(fiber_identity fiber) noexcept;
+
+/// Whether a waiter's `word` shows a wait that can be part of a deadlock.
+inline bool is_untimed_lock_or_join(std::uint32_t word) noexcept {
+  return (word & (wait_word::lending | wait_word::timed)) == wait_word::lending;
+}
+
+/// Makes the monitor of the fiber's runtime look around, if the record holds a live fiber.
+void rouse_monitor_of(fiber_record& fiber) noexcept;
+
 /// The cycles among `candidates` of fibers that wait for one another's locks and ends. Their runtime must be
 /// paused.
 std::vector<std::vector<fiber_record*>> find_wait_cycles(const std::vector<fiber_identity>& candidates);

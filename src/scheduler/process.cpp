@@ -17,10 +17,8 @@ void after_fork_in_child() {
   first_id_of_process = draw_ids(1);
   default_instance.store(nullptr, relaxed);
   ::new (&default_mutex) thread_mutex;
-  if (fiber_record* const self = current_fiber()) {
-    ::new (&self->lock) spin_lock;
-    become_thread(*self);
-  }
+  if (waiter* const self = this_thread().current) ::new (&self->lock) spin_lock;
+  if (fiber_record* const self = current_fiber()) become_thread(*self);
   this_thread().host = nullptr;
 }
 

@@ -49,6 +49,9 @@ runtime_options checked(runtime_options options) {
   }
   if (options.shutdown_patience < 0ms)
     throw_invalid_argument("runtime_options::shutdown_patience is negative");
+  if (options.stall_threshold < 0ms) throw_invalid_argument("runtime_options::stall_threshold is negative");
+  if (options.on_stall && options.stall_threshold == 0ms)
+    throw_invalid_argument("runtime_options::on_stall needs a stall_threshold");
   return options;
 }
 

@@ -27,16 +27,17 @@ struct runtime_core {
 
   void report(const runtime_event& event) const noexcept {
     if (observed()) [[unlikely]]
-      observers->publish(event);
+      report_event(event);
   }
   void report(event_kind kind, const worker& of) const noexcept {
     if (observed()) [[unlikely]]
-      observers->publish({.kind = kind, .worker = of.index.load(relaxed)});
+      report_event({.kind = kind, .worker = of.index.load(relaxed)});
   }
   void report(event_kind kind, const fiber_record& of, int old_value = 0, int new_value = 0) const noexcept {
     if (observed()) [[unlikely]]
       report_fiber(kind, of, old_value, new_value);
   }
+  void report_event(const runtime_event& event) const noexcept;
   void report_fiber(event_kind kind, const fiber_record& of, int old_value, int new_value) const noexcept;
 
   /// Whether a queue that all workers serve holds anything.

@@ -2,11 +2,13 @@
 #include <twill/detail/scheduler/join.hpp>
 
 #include "scheduler/fibers.hpp"
+#include "scheduler/pause.hpp"
 
 namespace twill::detail {
 namespace {
 
-// The values of a thread's `ticket`. Releasing is release, and the thread's reads are acquire.
+// The values of a thread's `ticket`. Releasing is release, and the thread's reads are acquire. The thread
+// stores `sleeping` with release, and takes its own lock to end the wait, for whoever inspects it.
 constexpr std::uint32_t waiting = 0, sleeping = 1, released = 2;
 
 // A hand-over between running threads takes less than going to sleep would.
@@ -37,6 +39,14 @@ outside_loop* loop_needed_by(const fiber_record& self) noexcept {
   return loop != nullptr && loop->needs_this_thread() ? loop : nullptr;
 }
 
+// This wait may close a cycle among fibers whose runtime is idle, and so is not looking.
+void alert_for_deadlock(const fiber_record& self) noexcept {
+  if (!is_untimed_lock_or_join(self.word.load(relaxed))) return;
+  const waiter* const owner = self.waits_for.load(relaxed)->owner_of(self.resource.load(relaxed));
+  if (owner != nullptr && is_untimed_lock_or_join(owner->word.load(seq_cst)))
+    rouse_monitor_of(record_of(*const_cast<waiter*>(owner)));
+}
+
 }  // namespace
 
 waiter& adopt_thread() noexcept {
@@ -50,6 +60,7 @@ waiter& adopt_thread() noexcept {
 
 void become_thread(fiber_record& self) noexcept {
   self.kind = waiter_kind::thread;
+  self.on_cpu.store(false, relaxed);
   self.ticket.store(waiting, relaxed);
   self.thread_deadline = no_deadline;
 }
@@ -63,13 +74,17 @@ void block_thread(fiber_record& self) noexcept {
   for (int spins = 0; spins < spins_before_sleep && self.ticket.load(relaxed) != released; ++spins)
     cpu_relax();
   clock::time_point deadline = self.thread_deadline;
-  while (self.ticket.exchange(sleeping, acquire) != released) {
+  while (self.ticket.exchange(sleeping, acq_rel) != released) {
+    alert_for_deadlock(self);
     if (futex_wait(self.ticket, sleeping, deadline)) continue;
     if (self.claim(wait_word::timer_case)) break;
     deadline = no_deadline;  // Somebody else has won, and is about to release it.
   }
+  const held guard(self.lock);
   self.ticket.store(waiting, relaxed);
 }
+
+bool is_blocked(const fiber_record& thread) noexcept { return thread.ticket.load(acquire) == sleeping; }
 
 void release_thread(fiber_record& thread) noexcept {
   if (thread.ticket.exchange(released, release) == sleeping) futex_wake(thread.ticket);

@@ -1,6 +1,8 @@
 // A worker's own loop: run what is ready, else search, else sleep.
 #include "scheduler/worker.hpp"
 
+#include <unistd.h>
+
 #include <algorithm>
 
 #include "scheduler/placement.hpp"
@@ -152,6 +154,7 @@ void serve_as(worker& self) noexcept {
   thread_state& thread = this_thread();
   waiter* const as_plain_thread = std::exchange(thread.current, nullptr);
   thread.host = &self;
+  self.thread_id.store(gettid(), relaxed);
   thread.budget = 0;
   self.woke_at = self.maintained_at = clock::now();
   runtime.report(event_kind::worker_start, self);

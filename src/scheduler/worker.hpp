@@ -13,6 +13,8 @@
 
 namespace twill::detail {
 
+struct trace_chunk;
+
 /// What a fiber, or a worker's own loop, keeps on its stack while it is switched out.
 struct suspension {
   context registers;
@@ -172,6 +174,8 @@ struct alignas(cache_line) worker : list_link {
   std::uint32_t passing_ties = 0;  ///< Fibers that are tied here for a while, but not pinned.
   stack* shared_stack = nullptr;
   fiber_record* shared_occupant = nullptr;
+  biased_lock tap_gate;              ///< Held while the runtime's event_tap is called.
+  trace_chunk* tap_chunk = nullptr;  ///< The tap's, under `tap_gate`.
 
   // What other threads write or glance at.
 
@@ -183,6 +187,7 @@ struct alignas(cache_line) worker : list_link {
   atomic<bool> attended{false};  ///< Has a thread. Changes under the crew's mutex.
   atomic<bool> stalled{false};   ///< Made no progress for a tick of the monitor, so others do its work.
   atomic<std::uint32_t> sleep{sleep_state::awake};
+  atomic<pid_t> thread_id{0};  ///< The kernel's name for its thread.
   atomic<std::uint64_t> maintenances{0};
   atomic<std::uint64_t> steals{0};
   atomic<std::uint64_t> preemptions{0};

@@ -1,5 +1,7 @@
 #include <twill/detail/sync/shared_mutex_core.hpp>
 
+#include <mutex>
+
 #include <twill/detail/base/error.hpp>
 #include <twill/detail/wait/wait.hpp>
 
@@ -102,6 +104,21 @@ void shared_mutex_operation::withdraw() noexcept {
   const held guard(mutex_.guard_);
   mutex_.queue_.remove(*this);
   mutex_.settle(woken);
+}
+
+// A writer needs every reader to leave. A reader that finds only readers inside stands behind a writer.
+bool shared_mutex_operation::blockers_of(const void* mutex, lock_mode mode, blocker_sink& found) {
+  const auto& core = *static_cast<const shared_mutex_core*>(mutex);
+  const std::unique_lock guard(core.guard_, std::try_to_lock);
+  if (!guard) return false;
+  if (core.writer_ != 0) {
+    found.add(true_holder_of(core.writer_));
+  } else if (mode == lock_mode::exclusive) {
+    for (const reader& share : core.readers_.all()) found.add(true_holder_of(share.token));
+  } else if (const lock_node* const first = core.queue_.front()) {
+    found.add(first->who);
+  }
+  return true;
 }
 
 shared_mutex_operation::entry shared_mutex_operation::try_enter() noexcept {

@@ -105,7 +105,8 @@ void request_cancel_locked(waiter& target) noexcept {
 bool break_lock_wait(waiter& target) noexcept {
   std::uint32_t seen = target.word.load(seq_cst);
   constexpr std::uint32_t lock_wait = wait_word::armed | wait_word::stubborn | wait_word::lending;
-  if (seen != lock_wait || !target.claim_if_still(seen, wait_word::roused_case)) return false;
+  if ((seen & ~wait_word::timed) != lock_wait) return false;
+  if (!target.claim_if_still(seen, wait_word::roused_case)) return false;
   target.cancel.store(cancel_state::forced, relaxed);
   resume(target);
   return true;

@@ -12,6 +12,10 @@ class saved_stack {
  public:
   [[nodiscard]] bool empty() const noexcept { return copy_ == nullptr; }
 
+  /// The copy, which ends with what was at the top of the stack.
+  const std::byte* data() const noexcept { return copy_; }
+  std::size_t size() const noexcept { return size_; }
+
   /// Copies from `sp`, a suspended context's, to the top of `shared`. Must be empty. Throws
   /// `std::bad_alloc`, and then changes nothing.
   void save(const void* sp, const stack& shared);

@@ -19,6 +19,14 @@ inline waiter* holder_of(holder_token token) noexcept {
   return reinterpret_cast<waiter*>(token & ((std::uintptr_t{1} << holder_id_shift) - alignof(waiter)));
 }
 
+/// As holder_of(), but null if the holder has ended and its record is somebody else's by now.
+inline const waiter* true_holder_of(holder_token token) noexcept {
+  waiter* const holder = holder_of(token);
+  if (holder == nullptr) return nullptr;
+  const std::uint64_t id = std::atomic_ref(holder->id).load(relaxed);
+  return (id << holder_id_shift ^ token) >> holder_id_shift == 0 ? holder : nullptr;
+}
+
 /// A waiter for a lock.
 struct lock_node : wait_node {
   /// Whether this node, with the priority `now`, comes before `other`, which is queued.

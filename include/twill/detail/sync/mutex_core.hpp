@@ -96,7 +96,7 @@ class lock_operation : lock_node {
   friend class recursive_operation;
 
   static const waiter* owner_of(const void* mutex) noexcept {
-    return static_cast<const mutex_core*>(mutex)->owner();
+    return true_holder_of(static_cast<const mutex_core*>(mutex)->state_.load(relaxed));
   }
   static constexpr wait_kind kind{.name = "mutex", .policy = cancel_policy::never, .owner_of = &owner_of};
 

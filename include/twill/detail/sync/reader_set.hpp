@@ -26,6 +26,7 @@ class reader_set {
   ~reader_set();
 
   const reader* oldest() const noexcept { return all_.front(); }
+  const intrusive_list<reader>& all() const noexcept { return all_; }
   reader* find(holder_token token) const noexcept;
   void add(pooled<reader> newcomer) noexcept;
   pooled<reader> remove(reader& leaver) noexcept;

@@ -39,7 +39,7 @@ class shared_mutex_core {
   void settle(wake_list& woken) noexcept;
   void note_owner() noexcept;
 
-  spin_lock guard_{};
+  mutable spin_lock guard_{};
   holder_token writer_ = 0;
   reader_set readers_{};
   lock_queue queue_{};
@@ -68,8 +68,15 @@ class shared_mutex_operation : lock_node {
   static const waiter* owner_of(const void* mutex) noexcept {
     return static_cast<const shared_mutex_core*>(mutex)->owner();
   }
-  static constexpr wait_kind writing{"shared_mutex write", cancel_policy::never, &owner_of};
-  static constexpr wait_kind reading{"shared_mutex read", cancel_policy::never, &owner_of};
+  static bool blockers_of(const void* mutex, lock_mode mode, blocker_sink& found);
+  static bool of_writer(const void* mutex, blocker_sink& found) {
+    return blockers_of(mutex, lock_mode::exclusive, found);
+  }
+  static bool of_reader(const void* mutex, blocker_sink& found) {
+    return blockers_of(mutex, lock_mode::shared, found);
+  }
+  static constexpr wait_kind writing{"shared_mutex write", cancel_policy::never, &owner_of, {}, &of_writer};
+  static constexpr wait_kind reading{"shared_mutex read", cancel_policy::never, &owner_of, {}, &of_reader};
 
   entry try_enter() noexcept;
   bool may_enter(priority_level now) const noexcept;

@@ -142,6 +142,7 @@ bool run_stackless(fiber_record& self, task_frame*& at) noexcept;
 /// The body of every record that is `stackless`.
 struct task_body : fiber_body {
   const task_frame* (*innermost)(fiber_record&) noexcept;
+  std::size_t innermost_offset;  ///< Where that is kept in the record's frame, for a debugger.
 };
 
 /// The start of a spawned task's chain of awaits, which goes on through `caller` to the root. Null for a

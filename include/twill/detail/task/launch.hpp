@@ -83,6 +83,10 @@ struct fiber_frame<bound_call<F, Args...>, Returned> {
   }
 
   static const fiber_body& body() noexcept {
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Winvalid-offsetof"
+    constexpr std::size_t innermost_offset = offsetof(fiber_frame, call) + offsetof(call_type, at);
+#pragma GCC diagnostic pop
     static constexpr task_body value{
         {.run = &run,
          .drop_call = &drop_call,
@@ -90,7 +94,8 @@ struct fiber_frame<bound_call<F, Args...>, Returned> {
          .frame_size = sizeof(fiber_frame),
          .frame_alignment = alignof(fiber_frame),
          .stackless = true},
-        &innermost};
+        &innermost,
+        innermost_offset};
     return value;
   }
 

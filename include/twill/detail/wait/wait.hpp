@@ -55,7 +55,8 @@ class wait_core {
     self_.waits_for.store(reason.kind, relaxed);
     self_.resource.store(reason.resource, relaxed);
     const std::uint32_t traits = (reason.kind->policy == cancel_policy::never ? wait_word::stubborn : 0) |
-                                 (reason.kind->owner_of != nullptr ? wait_word::lending : 0);
+                                 (reason.kind->owner_of != nullptr ? wait_word::lending : 0) |
+                                 (timer_ != nullptr ? wait_word::timed : 0);
     self_.word.store(wait_word::armed | traits | cover_of(self_) << wait_word::payload_shift, release);
   }
 

@@ -29,6 +29,15 @@ enum class cancel_policy : std::uint8_t {
   never,         ///< Taking a lock. Only the breaking of a deadlock at shutdown interrupts it.
 };
 
+/// Collects those without whom a wait cannot end.
+class blocker_sink {
+ public:
+  virtual void add(const waiter* blocker) = 0;
+
+ protected:
+  ~blocker_sink() = default;
+};
+
 /// What all waits of one sort share. Each is a constant with static storage.
 struct wait_kind {
   const char* name;
@@ -38,6 +47,9 @@ struct wait_kind {
   const waiter* (*owner_of)(const void* resource) noexcept = nullptr;
   /// Text to follow the name, such as "fd 7". Takes no lock.
   std::string (*describe)(const void* resource) = nullptr;
+  /// Set where a deadlock can run through others than the owner. Waits for no lock: returns false, having
+  /// added nobody, if it cannot tell just now.
+  bool (*blockers_of)(const void* resource, blocker_sink& found) = nullptr;
 };
 
 /// Why a waiter is parked.
@@ -61,9 +73,10 @@ inline constexpr std::uint32_t armed = 1;     // The payload is the waiter's cov
 inline constexpr std::uint32_t claimed = 2;   // The payload is the winning case.
 inline constexpr std::uint32_t stubborn = 4;  // With armed: the policy is `never`.
 inline constexpr std::uint32_t lending = 8;   // With armed: must enlist again if its priority changes.
-inline constexpr unsigned payload_shift = 4;
+inline constexpr std::uint32_t timed = 16;    // With armed: a deadline will end the wait.
+inline constexpr unsigned payload_shift = 5;
 
-inline constexpr case_index timer_case = (1U << 28) - 1;
+inline constexpr case_index timer_case = (1U << (32 - payload_shift)) - 1;
 /// Nothing was handed over: the waiter withdraws and looks at its situation again.
 inline constexpr case_index roused_case = timer_case - 1;
 }  // namespace wait_word

@@ -1,0 +1,78 @@
+#pragma once
+
+#include <array>
+#include <cstdio>
+#include <span>
+#include <string_view>
+#include <vector>
+
+#include <twill/trace.hpp>
+
+#include "scheduler/observers.hpp"
+
+namespace twill::detail {
+
+/// One event. The name of a fiber that starts to run fills the entries after it.
+struct trace_entry {
+  std::uint64_t ticks;
+  std::uint64_t fiber;
+  const wait_kind* reason;
+  int value;
+  std::uint16_t name_size;
+  std::uint8_t kind;
+
+  static std::size_t entries_for(std::size_t name_size) noexcept {
+    return 1 + (name_size + sizeof(trace_entry) - 1) / sizeof(trace_entry);
+  }
+  std::string_view name() const noexcept { return {reinterpret_cast<const char*>(this + 1), name_size}; }
+};
+
+/// Consecutive events of one worker's thread, or of all other threads.
+struct alignas(cache_line) trace_chunk : list_link {
+  pid_t thread;  ///< 0 for the others.
+  worker_role role;
+  unsigned index;
+  std::uint32_t used;
+  std::uint32_t events;
+  std::uint64_t last_ticks;
+  std::array<trace_entry, 254> entries;
+};
+
+/// Ties the cycle counter to the clock.
+struct trace_moment {
+  static trace_moment now() noexcept;
+
+  std::uint64_t ticks;
+  clock::time_point time;
+};
+
+/// A fixed number of chunks. Each thread fills one without a lock, and then swaps it for the oldest.
+class trace_log final : public event_tap {
+ public:
+  explicit trace_log(std::size_t memory);
+
+  void record(worker* here, event_kind kind, const fiber_record* of, int value) noexcept override;
+
+  // For when nobody records any more.
+  std::span<const trace_chunk> chunks() const noexcept { return chunks_; }
+  std::uint64_t dropped() const noexcept { return dropped_; }
+  /// No event after this was dropped.
+  std::uint64_t dropped_until() const noexcept { return dropped_until_; }
+  trace_moment start() const noexcept { return start_; }
+
+ private:
+  trace_chunk* swap(trace_chunk* full, const worker* here) noexcept;
+
+  std::vector<trace_chunk> chunks_;
+  trace_chunk* of_others_ = nullptr;
+  thread_mutex mutex_;                   // Guards the next three.
+  intrusive_list<trace_chunk> spare_{};  // The unused, and then the full, oldest first.
+  std::uint64_t dropped_ = 0;
+  std::uint64_t dropped_until_ = 0;
+  trace_moment start_ = trace_moment::now();
+};
+
+/// Writes the Trace Event Format's JSON. The caller checks `file` for errors.
+trace_summary write_trace(const trace_log& log, trace_moment end, std::FILE* file);
+
+}  // namespace twill::detail

@@ -1,0 +1,16 @@
+twill_add_test(inspect_test SOURCES deadlock_test.cpp dump_test.cpp)
+twill_add_test(inspect_hooked_test SOURCES hooked_test.cpp LIBRARIES twill::hooks)
+
+# The tools look at this program from outside. gdb needs its locals.
+twill_add_program(inspect_subject SOURCES subject.cpp)
+target_compile_options(inspect_subject PRIVATE -O0 -g)
+
+set(sanitizer none)
+if(CMAKE_CXX_FLAGS MATCHES "sanitize=[a-z,]*(address|thread)")
+  set(sanitizer ${CMAKE_MATCH_1})
+endif()
+find_package(Python3 REQUIRED COMPONENTS Interpreter)
+add_test(NAME inspect_tools_test
+  COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/tools_test.py"
+          $<TARGET_FILE:inspect_subject> "${PROJECT_BINARY_DIR}/examples" ${sanitizer})
+set_tests_properties(inspect_tools_test PROPERTIES TIMEOUT 300)
