@@ -88,7 +88,7 @@ std::string owner_of(const row& one) {
   return owner ? label_of(*owner) : label_of(fiber_info{.id = *one.first.owner}) + ", which has ended";
 }
 
-std::string text_of(const group& alike, symboliser& symbols) {
+std::string group_lines(const group& alike, symboliser& symbols) {
   std::string text = alike.count > 1 ? "\n" + std::to_string(alike.count) + " alike:\n" : "\n";
   std::size_t unlisted = alike.count;
   for (const row& one : alike.rows) {
@@ -123,7 +123,7 @@ std::string write_dump(interruption policy) {
                      std::to_string(counts[fiber_state::running]) + " running, " +
                      std::to_string(counts[fiber_state::ready]) + " ready, " +
                      std::to_string(counts[fiber_state::waiting]) + " waiting\n";
-  for (const group* const alike : groups.smallest_first()) text += text_of(*alike, symbols);
+  for (const group* const alike : groups.smallest_first()) text += group_lines(*alike, symbols);
   return text;
 }
 

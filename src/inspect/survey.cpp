@@ -114,8 +114,7 @@ census::census(const std::function<bool(const fiber_record&)>& wanted) : census(
       runtime->callers.fetch_add(1, relaxed);
     }
   });
-  // The pool yields long ascending runs, which a merge sort is quick with.
-  std::ranges::stable_sort(all_, [](const found_fiber& a, const found_fiber& b) {
+  std::ranges::sort(all_, [](const found_fiber& a, const found_fiber& b) {
     if (a.runtime == b.runtime) return a.id < b.id;
     return a.runtime == nullptr || (b.runtime != nullptr && a.runtime->birth < b.runtime->birth);
   });

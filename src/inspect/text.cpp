@@ -15,7 +15,7 @@ namespace {
 
 constexpr std::size_t longest_cycle_shown = 50;
 
-std::string text_of(const source_frame& frame) { return frame.function + " at " + frame.place; }
+std::string call_text(const source_frame& frame) { return frame.function + " at " + frame.place; }
 
 template <class Write>
 std::string with_symbols(Write write) {
@@ -64,7 +64,7 @@ std::string backtrace_lines(std::span<const void* const> backtrace, symboliser& 
       text += "    ...\n";
     } else {
       for (const source_frame& frame : symbols.frames_at(*at)) {
-        if (!frame.is_plumbing) text.append("    ").append(text_of(frame)).append("\n");
+        if (!frame.is_plumbing) text.append("    ").append(call_text(frame)).append("\n");
       }
     }
     if (end - at > 1 && text.size() != before)
@@ -81,12 +81,12 @@ std::string detail_lines(const fiber_info& fiber, symboliser& symbols) {
   if (fiber.spawn_site != nullptr) {
     const std::vector<source_frame>& frames = symbols.frames_at(fiber.spawn_site);
     const auto caller = std::ranges::find(frames, false, &source_frame::in_twill);
-    text += ", spawned by " + text_of(caller != frames.end() ? *caller : frames.back());
+    text += ", spawned by " + call_text(caller != frames.end() ? *caller : frames.back());
   }
   text += "\n" + backtrace_lines(fiber.backtrace, symbols);
   for (const await_site& site : fiber.awaits) {
     const source_frame frame = frame_in_file(short_name(site.function), site.file, site.line);
-    if (!frame.is_plumbing) text.append("    co_await in ").append(text_of(frame)).append("\n");
+    if (!frame.is_plumbing) text.append("    co_await in ").append(call_text(frame)).append("\n");
   }
   return text;
 }

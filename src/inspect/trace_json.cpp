@@ -186,7 +186,8 @@ trace_summary write_trace(const trace_log& log, trace_moment end, std::FILE* fil
     }
   }
   summary.events = events.size();
-  std::ranges::stable_sort(events, {}, [](const auto& event) { return event.second->ticks; });
+  std::ranges::sort(events, {},
+                    [](const auto& event) { return std::pair(event.second->ticks, event.second); });
 
   const trace_moment start = log.start();
   const double scale = std::chrono::duration<double, std::nano>(end.time - start.time).count() /
