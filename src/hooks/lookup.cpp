@@ -39,7 +39,7 @@ int look_up(host& under, Look look) {
 
 struct found_addresses {
   struct deleter {
-    void operator()(addrinfo* list) const noexcept { freeaddrinfo(list); }
+    void operator()(addrinfo* first) const noexcept { freeaddrinfo(first); }
   };
 
   int status;
