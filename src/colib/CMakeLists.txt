@@ -13,15 +13,26 @@ twill_add_component(colib
     condition.cpp
     errand.cpp
     event_loop.cpp
+    host.cpp
     own_symbols.cpp
     polling.cpp
     raw_context.cpp
     routine.cpp
     shared_stacks.cpp
+    sockets.cpp
     specific.cpp
     switching.cpp
     ${switching}
     thread_env.cpp)
-target_link_libraries(twill_colib PRIVATE ${CMAKE_DL_LIBS})
+target_link_libraries(twill_colib PRIVATE twill_hooks ${CMAKE_DL_LIBS})
 target_compile_options(twill_colib PRIVATE -fasynchronous-unwind-tables)
 twill_export_flags(twill_colib COMPILE -fstack-clash-protection LINK -pthread)
+
+# libco's programs link with `-lcolib -lpthread -ldl` and nothing more.
+if(BUILD_SHARED_LIBS)
+  # The dynamic linker searches a library's dependencies after libc, but its auxiliary filter just before it.
+  target_link_options(twill_colib PRIVATE "LINKER:--auxiliary=$<TARGET_SONAME_FILE_NAME:twill_hooks>")
+else()
+  set_target_properties(twill_colib PROPERTIES
+    ARCHIVE_OUTPUT_NAME twill-colib TWILL_PC_SELF -ltwill-colib TWILL_ARCHIVE_SCRIPT colib)
+endif()

@@ -5,6 +5,7 @@
 #include <new>
 
 #include "base/system.hpp"
+#include "colib/sockets.hpp"
 #include "colib/thread_env.hpp"
 #include "io/system_calls.hpp"
 
@@ -27,8 +28,15 @@ call_result poll_at_once(std::span<pollfd> requests) noexcept {
   return sys::call_whole(SYS_ppoll, requests.data(), requests.size(), &none, nullptr, 0);
 }
 
-// Fills in the wait's watches, and says whether a request has something to report already. Asking poll(2)
-// first also settles what epoll cannot: regular files, and numbers that are not open. Throws std::bad_alloc.
+// Asks poll(2), which settles what epoll cannot: regular files, and numbers that are not open. A managed
+// socket is neither, and renewing its watch reports what is ready.
+bool is_ready_already(std::span<pollfd> answers) noexcept {
+  for (pollfd& answer : answers) answer.revents = 0;
+  const auto is_socket = [](pollfd answer) { return find_managed(answer.fd).has_value(); };
+  return !std::ranges::all_of(answers, is_socket) && poll_at_once(answers) != 0;
+}
+
+// Fills in the wait's watches, and says whether a request needs none. Throws std::bad_alloc.
 bool prepare_watches(routine_wait& wait, std::span<const pollfd> requests) {
   wait.watches.reserve(requests.size());
   for (const pollfd request : requests) {
@@ -39,7 +47,7 @@ bool prepare_watches(routine_wait& wait, std::span<const pollfd> requests) {
 
   std::vector<pollfd>& answers = wait.answers;
   answers.assign(requests.begin(), requests.end());
-  const bool ready = poll_at_once(answers) != 0;
+  const bool ready = is_ready_already(answers);
   auto watch = wait.watches.begin();
   for (const pollfd answer : answers) {
     if (answer.fd < 0) continue;

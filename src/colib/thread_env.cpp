@@ -1,6 +1,6 @@
 #include "colib/thread_env.hpp"
 
-#include "colib/own_symbols.hpp"
+#include "colib/host.hpp"
 
 using namespace twill::detail;
 using namespace twill::detail::colib;
@@ -20,10 +20,10 @@ constinit atomic<std::uint64_t> last_id{0};
 
 stCoRoutineEnv_t::stCoRoutineEnv_t() noexcept : id(last_id.fetch_add(1, relaxed) + 1) {
   handle.cIsMain = 1;
-  link_own_symbols();
+  start_hosting();
 }
 
-stCoRoutineEnv_t::~stCoRoutineEnv_t() = default;
+stCoRoutineEnv_t::~stCoRoutineEnv_t() { stop_hosting(); }
 
 event_loop& colib::loop_for(const routine& self) noexcept {
   stCoRoutineEnv_t* const env = thread_env::find();

@@ -162,7 +162,8 @@ TEST_F(routines, the_whole_stack_is_usable) {
 
 TEST_F(routines, an_overflow_is_reported) {
   EXPECT_DEATH(started([] { use_stack(1 << 20); }), "overflowed its 128 KiB stack");
-  EXPECT_DEATH(started([] { use_stack(10 << 20); }, with_stack_size(1 << 30)), "overflowed its 8192 KiB stack");
+  EXPECT_DEATH(started([] { use_stack(10 << 20); }, with_stack_size(1 << 30)),
+               "overflowed its 8192 KiB stack");
 }
 
 TEST_F(routines, a_lack_of_memory_is_reported_by_co_create) {
