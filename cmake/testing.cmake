@@ -38,3 +38,13 @@ function(twill_add_test name)
   add_test(NAME ${name} COMMAND ${name})
   set_tests_properties(${name} PROPERTIES TIMEOUT ${arg_TIMEOUT})
 endfunction()
+
+# twill_add_libco_program(NAME SOURCE)
+#
+# Builds a program as libco's users do: as gnu++98, and with nothing of twill's but colib.
+function(twill_add_libco_program name source)
+  add_executable(${name} ${source})
+  target_link_libraries(${name} PRIVATE twill::colib)
+  set_target_properties(${name} PROPERTIES CXX_STANDARD 98 CXX_EXTENSIONS ON)
+  twill_set_warnings(${name})
+endfunction()

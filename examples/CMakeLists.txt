@@ -8,6 +8,8 @@ twill_add_example(tcp_proxy SOURCES tcp_proxy.cpp)
 twill_add_example(hedged_request SOURCES hedged_request.cpp)
 twill_add_example(deadlock SOURCES deadlock.cpp)
 twill_add_example(trace_stages SOURCES trace_stages.cpp)
+twill_add_libco_program(libco_echo_server libco/echo_server.cpp)
+twill_add_libco_program(libco_echo_client libco/echo_client.cpp)
 
 find_package(Boost 1.81 REQUIRED CONFIG)
 twill_add_example(http_server

@@ -35,3 +35,7 @@ target_link_libraries(components PRIVATE twill::tls twill::libevent)
 add_executable(errno_opt_out errno_opt_out.cpp)
 target_link_libraries(errno_opt_out PRIVATE twill::twill)
 set_target_properties(errno_opt_out PROPERTIES TWILL_NO_ERRNO_INCLUDE ON)
+
+add_executable(libco_consumer ../../colib/programs/condition.cpp)
+target_link_libraries(libco_consumer PRIVATE twill::colib)
+set_target_properties(libco_consumer PROPERTIES CXX_STANDARD 98)
