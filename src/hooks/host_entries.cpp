@@ -144,8 +144,10 @@ question about_address(const void* address, socklen_t size, int family) noexcept
 void link_host_entries() noexcept {}
 
 TWILL_HOOK(hostent*, gethostbyname, const char* name) {
-  host* const under = host_to_look_up(name);
-  return under != nullptr ? look_up(*under, {question::sort::name, name}) : libc::gethostbyname(name);
+  host* const under = host_for(call::lookup);
+  if (under == nullptr) return libc::gethostbyname(name);
+  // libco's programs may pass null, on which libc crashes.
+  return name != nullptr ? look_up(*under, {question::sort::name, name}) : nullptr;
 }
 
 TWILL_HOOK(hostent*, gethostbyname2, const char* name, int family) {
