@@ -6,6 +6,7 @@
 #include <resolv.h>
 #include <sys/select.h>
 #include <sys/uio.h>
+#include <sys/un.h>
 
 #include <twill/fiber.hpp>
 #include <twill/runtime.hpp>
@@ -41,10 +42,20 @@ long read_one(int fd) {
   return outcome(read(fd, &byte, 1));
 }
 
-int managed_socket(int type = SOCK_STREAM) {
+int managed_socket(int type = SOCK_STREAM, int family = AF_INET) {
   int made = -1;
-  const hooked maker([&] { made = socket(AF_INET, type, 0); });
+  const hooked maker([&] { made = socket(family, type, 0); });
   return made;
+}
+
+void fill(int fd) {
+  while (send(fd, "x", 1, MSG_DONTWAIT) == 1) {
+  }
+}
+
+void drain(int fd) {
+  for (char byte = 0; recv(fd, &byte, 1, MSG_DONTWAIT) == 1;) {
+  }
 }
 
 void set_timeout(int fd, int option, timeval length) {
@@ -152,6 +163,20 @@ TEST_F(libco_hooks, reads_and_polls_go_through_the_loop_even_when_data_is_ready)
   expect_suspends([&] { return __poll_chk(&request, 1, -1, sizeof request); }, nothing, 1);
   expect_suspends([&] { return errno = EDOM, poll(&request, 1, -1) + errno; }, nothing, 1 + EDOM);
   expect_at_once([&] { return poll(&request, 1, 0); }, 1);
+}
+
+TEST_F(libco_hooks, sendto_suspends_only_when_the_socket_is_full) {
+  const socket_pair ends{managed_socket(SOCK_DGRAM, AF_UNIX), socket(AF_UNIX, SOCK_DGRAM, 0)};
+  sockaddr_un name{.sun_family = AF_UNIX, .sun_path = {}};
+  auto* const address = reinterpret_cast<sockaddr*>(&name);
+  socklen_t size = sizeof name;
+  ASSERT_EQ(bind(ends.far, address, sizeof name.sun_family), 0);  // The kernel picks the name.
+  getsockname(ends.far, address, &size);
+  ASSERT_EQ(connect(ends.near, address, size), 0);
+  const auto send_one = [&] { return outcome(sendto(ends.near, "x", 1, 0, nullptr, 0)); };
+  expect_at_once(send_one, 1);
+  fill(ends.near);
+  expect_suspends(send_one, [&] { drain(ends.far); }, 1);
 }
 
 TEST_F(libco_hooks, an_early_resume_ends_a_poll_with_zero) {
@@ -388,16 +413,9 @@ TEST_F(posix_hooks, every_blocking_call_suspends_on_any_descriptor) {
     expect_suspends([&] { return recvmsg(ends.near, &message, 0); }, feed, 1);
     expect_suspends([&] { return select(ends.near + 1, &readable, nullptr, nullptr, nullptr); }, feed, 1);
 
-    const auto fill = [&] {
-      while (send(ends.near, "x", 1, MSG_DONTWAIT) == 1) {
-      }
-    };
-    const auto drain = [&] {
-      while (recv(ends.far, &byte, 1, MSG_DONTWAIT) == 1) {
-      }
-    };
-    expect_suspends([&] { return fill(), writev(ends.near, &piece, 1); }, drain, 1);
-    expect_suspends([&] { return fill(), sendmsg(ends.near, &message, 0); }, drain, 1);
+    const auto make_room = [&] { drain(ends.far); };
+    expect_suspends([&] { return fill(ends.near), writev(ends.near, &piece, 1); }, make_room, 1);
+    expect_suspends([&] { return fill(ends.near), sendmsg(ends.near, &message, 0); }, make_room, 1);
 
     const timespec brief{.tv_sec = 0, .tv_nsec = 50'000'000};
     const hooked longest([] { sleep(600); });
