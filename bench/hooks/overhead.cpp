@@ -33,7 +33,7 @@ void report_difference(std::size_t calls, Hooked hooked, Plain plain) {
     for (std::size_t i = 0; i < batch; ++i) good += call() ? 1U : 0U;
     const nanoseconds elapsed = bench::clock::now() - start;
     bench::check(good == batch, "every call gave what it should");
-    return elapsed / batch;
+    return elapsed / double{batch};
   };
   nanoseconds best_hooked = nanoseconds::max();
   nanoseconds best_plain = nanoseconds::max();

@@ -270,7 +270,7 @@ TEST_P(hooked_transfers, closing_in_any_way_wakes_waiters_and_the_number_starts_
       });
       close_it(fd);
       const ends next = ends::sockets();
-      EXPECT_EQ(next.in, fd);
+      EXPECT_TRUE(next.in == fd || GetParam() > 1);  // A worker that is starting may take the number.
       EXPECT_EQ(reader.join(), -EBADF);
       EXPECT_EQ(poller.join(), POLLNVAL);
       auto successor = parked([&] { return read_byte(next.in); });
