@@ -22,7 +22,7 @@ struct sample_request {
   std::uint64_t fiber;
   stack_copier& copier;
   stack_copy stack{};
-  atomic<std::uint32_t> stage{abandoned};
+  atomic<std::uint32_t> stage{sent};
 
   bool leave_sent(std::uint32_t next) noexcept {
     std::uint32_t expected = sent;
@@ -30,8 +30,11 @@ struct sample_request {
   }
 };
 
+// Counting a request, with release, publishes it: in C++ a signal orders nothing.
+constinit atomic<std::uint64_t> requests_sent{0};
+
 void on_sample_signal(int, siginfo_t* info, void* interrupted) {
-  if (info->si_code != SI_QUEUE || info->si_pid != getpid()) return;
+  if (info->si_code != SI_QUEUE || info->si_pid != getpid() || requests_sent.load(acquire) == 0) return;
   const critical_section not_preempted;
   auto& request = *static_cast<sample_request*>(info->si_value.sival_ptr);
   if (!request.leave_sent(sample_request::taken)) return;
@@ -67,7 +70,7 @@ stack_copy sample_by_signal(std::uint64_t fiber, pid_t thread, stack_copier& cop
   info.si_code = SI_QUEUE;
   info.si_pid = getpid();
   info.si_value.sival_ptr = request.get();
-  request->stage.store(sample_request::sent, release);
+  requests_sent.fetch_add(1, release);
   if (syscall(SYS_rt_tgsigqueueinfo, getpid(), thread, info.si_signo, &info) != 0) return {};
 
   const clock::time_point deadline = std::chrono::steady_clock::now() + sample_patience;

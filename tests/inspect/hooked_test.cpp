@@ -3,6 +3,7 @@
 #include <shared_mutex>
 #include <sstream>
 
+#include <twill/detail/base/sanitizers.hpp>
 #include <twill/inspect.hpp>
 
 #include "support/runtimes.hpp"
@@ -35,6 +36,7 @@ void expect_cycle_through(const char* wait) {
 }
 
 TEST_P(hooked_locks, are_part_of_deadlocks) {
+  if (TWILL_TSAN != 0) GTEST_SKIP() << "ThreadSanitizer keeps the pthread locks to itself";
   runtime({.workers = GetParam(), .on_deadlock = [](const deadlock_report&) {}}).run([] {
     expect_cycle_through<std::mutex>("pthread mutex");
     expect_cycle_through<std::shared_mutex>("pthread rwlock");
