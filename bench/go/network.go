@@ -1,12 +1,20 @@
 package main
 
 import (
+	"context"
+	"io"
 	"net"
 	"os"
 	"time"
 )
 
-func init() { workloads["hello"] = hello }
+func init() {
+	workloads["hello"] = hello
+	workloads["bulk"] = func(given parameters) { timeWarm(given.size, sendInBulk) }
+	workloads["accepts"] = func(given parameters) {
+		timeWarm(given.size, func(count int) int { return makeConnections(count, given.argument) })
+	}
+}
 
 var helloResponse = []byte("HTTP/1.1 200 OK\r\nContent-Type: text/plain\r\nContent-Length: 13\r\n\r\nHello, world!")
 
@@ -43,4 +51,82 @@ func hello(given parameters) {
 		check(err == nil, "the server accepts")
 		go answer(client)
 	}
+}
+
+// Keep-alive probes are off, as twill's are: Go's default would cost system calls for each connection.
+func listen() *net.TCPListener {
+	listener, err := (&net.ListenConfig{KeepAlive: -1}).Listen(context.Background(), "tcp", "127.0.0.1:0")
+	check(err == nil, "the server listens")
+	return listener.(*net.TCPListener)
+}
+
+func dial(address string) net.Conn {
+	stream, err := (&net.Dialer{KeepAlive: -1}).Dial("tcp", address)
+	check(err == nil, "the client connects")
+	return stream
+}
+
+func sendInBulk(mebibytes int) int {
+	const piece = 64 << 10
+	total := mebibytes << 20
+	listener := listen()
+	defer listener.Close()
+	go func() {
+		stream := dial(listener.Addr().String())
+		defer stream.Close()
+		bytes := make([]byte, piece)
+		for i := range bytes {
+			bytes[i] = 'x'
+		}
+		for sent := 0; sent < total; sent += piece {
+			_, err := stream.Write(bytes)
+			check(err == nil, "the client writes")
+		}
+	}()
+	stream, err := listener.Accept()
+	check(err == nil, "the server accepts")
+	defer stream.Close()
+	buffer := make([]byte, piece)
+	received := 0
+	for size := 0; err == nil; received += size {
+		size, err = stream.Read(buffer)
+	}
+	check(received == total, "every byte arrives")
+	return mebibytes
+}
+
+func echoByte(client net.Conn) {
+	defer client.Close()
+	var one [1]byte
+	if _, err := client.Read(one[:]); err == nil {
+		client.Write(one[:])
+	}
+}
+
+func makeConnections(count, clients int) int {
+	listener := listen()
+	defer listener.Close()
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go echoByte(client)
+		}
+	}()
+	address := listener.Addr().String()
+	each := count/clients + 1
+	inGoroutines(clients, func(int) {
+		request, reply := []byte("x"), make([]byte, 1)
+		for range each {
+			stream := dial(address)
+			stream.Write(request)
+			size, _ := stream.Read(reply)
+			_, end := stream.Read(reply[:1])
+			check(size == 1 && reply[0] == 'x' && end == io.EOF, "the server echoes")
+			stream.Close()
+		}
+	})
+	return each * clients
 }

@@ -9,6 +9,10 @@ NETWORK = dict(
     workload="hello", size=2, metric="cpu_us", targets=(Ratio(1.05, of=("epoll",)), Ratio(0.75, of=("go",))),
     workers=(1,), peers=("go", "tokio", "epoll"), measure=measures.under_wrk, summary=median, tune_peers=False,
 )
+BESIDE_GO = dict(metric="ns", peers=("go",), tune_peers=False)
+BULK = dict(workload="bulk", size=500, **BESIDE_GO)
+ACCEPTS = dict(workload="accepts", size=4000, argument=32, **BESIDE_GO)
+FILES = dict(argument=64, **BESIDE_GO)
 # Memory varies little from run to run, and takes long to fill.
 MEMORY = dict(workers=(2,), repeats=1, tune_peers=False)
 COLIB = dict(subject="colib", workers=(1,), peers=("boost",), tune_peers=False)
@@ -52,6 +56,20 @@ ROWS = [
     Row("hooks_lock", "an uncontended pthread mutex, locked and unlocked by a thread (ns over the plain calls)",
         "lock", 4_000_000, **HOOK_COST),
     Row("hooks_lock_fiber", "the same in a fiber (ns over the plain calls)", "lock", 4_000_000, argument=1, **HOOK_COST),
+    Row("network_100_uring", "hello server on io_uring, 100 connections (µs of CPU a request)",
+        argument=100, subject_workload="hello_uring", **NETWORK),
+    Row("network_1000_uring", "hello server on io_uring, 1,000 connections (µs of CPU a request)",
+        argument=1000, subject_workload="hello_uring", **NETWORK),
+    Row("bulk", "bulk TCP on one connection (ns a MiB)", **BULK),
+    Row("bulk_uring", "bulk TCP on io_uring (ns a MiB)", subject_workload="bulk_uring", **BULK),
+    Row("accepts", "connect, accept, echo a byte and close, 32 at once (ns a connection)", **ACCEPTS),
+    Row("accepts_uring", "the same on io_uring (ns a connection)", subject_workload="accepts_uring", **ACCEPTS),
+    Row("file_cached", "4 KiB random reads of a cached file, 64 at once (ns a read)",
+        "read_cached", 150_000, **FILES),
+    Row("file_direct", "4 KiB random reads from the device, 64 at once (ns a read)",
+        "read_direct", 10_000, **FILES),
+    Row("file_direct_pool", "the same on the offload pool, without io_uring (ns a read)",
+        "read_direct", 10_000, subject_workload="read_direct_pool", **FILES),
 
     Row("memory_parked", "a million parked fibers (resident bytes each)",
         "park", 1_000_000, "resident", (AtMost(4700),), measure=measures.parked, **MEMORY),

@@ -2,11 +2,14 @@
 
 #include <array>
 #include <system_error>
+#include <vector>
 
 #include "setup.hpp"
 #include "support/hello.hpp"
 
 namespace {
+
+using twill::io_backend;
 
 void answer(twill::tcp_stream client) {
   std::array<char, bench::hello_buffer_size> buffer;
@@ -21,15 +24,75 @@ void answer(twill::tcp_stream client) {
 }
 
 // Serves for `size` seconds.
+template <io_backend Backend>
 void hello(bench::parameters given) {
   alarm(static_cast<unsigned>(given.size));
-  bench::run(given.workers, [] {
+  twill::runtime{{.workers = given.workers, .io = Backend}}.run([] {
     auto listener = twill::tcp_listener::bind("127.0.0.1", 0);
     bench::report("port", listener.local_endpoint().port());
     twill::serve(listener, answer);
   });
 }
 
-const bench::workload hello_workload{"hello", hello};
+// Sends `mebibytes` over one connection, 64 KiB at a time.
+std::size_t send_in_bulk(std::size_t mebibytes) {
+  constexpr std::size_t piece = 64 << 10;
+  const std::size_t total = mebibytes << 20;
+  auto listener = twill::tcp_listener::bind("127.0.0.1", 0);
+  auto sender = twill::spawn([total, address = listener.local_endpoint()] {
+    auto stream = twill::tcp_stream::connect(address);
+    const std::vector<char> bytes(piece, 'x');
+    for (std::size_t sent = 0; sent < total; sent += piece) stream.write_all(bytes);
+  });
+  auto stream = listener.accept();
+  std::vector<char> buffer(piece);
+  std::size_t received = 0;
+  while (const std::size_t size = stream.read(buffer)) received += size;
+  sender.join();
+  bench::check(received == total, "every byte arrives");
+  return mebibytes;
+}
+
+// Each of `clients` in turn connects, sends a byte, and reads its echo and the end.
+std::size_t make_connections(std::size_t count, std::size_t clients) {
+  auto listener = twill::tcp_listener::bind("127.0.0.1", 0);
+  auto server = twill::spawn([&] {
+    twill::serve(listener, [](twill::tcp_stream client) {
+      std::array<char, 1> byte;
+      client.read_exact(byte);
+      client.write_all(byte);
+    });
+  });
+  const std::size_t each = count / clients + 1;
+  bench::in_fibers(clients, [each, address = listener.local_endpoint()](std::size_t) {
+    for (std::size_t i = 0; i < each; ++i) {
+      auto stream = twill::tcp_stream::connect(address);
+      stream.write_all("x");
+      std::array<char, 1> byte;
+      bench::check(stream.read(byte) == 1 && byte[0] == 'x' && stream.read(byte) == 0, "the server echoes");
+    }
+  });
+  listener.close();
+  server.join();
+  return each * clients;
+}
+
+template <io_backend Backend>
+void bulk(bench::parameters given) {
+  twill::runtime{{.workers = given.workers, .io = Backend}}.run(
+      [&] { bench::time_warm(given.size, send_in_bulk); });
+}
+
+template <io_backend Backend>
+void accepts(bench::parameters given) {
+  twill::runtime{{.workers = given.workers, .io = Backend}}.run([&] {
+    bench::time_warm(given.size, [&](std::size_t count) { return make_connections(count, given.argument); });
+  });
+}
+
+const bench::workload workloads[] = {
+    {"hello", hello<io_backend::automatic>},     {"hello_uring", hello<io_backend::io_uring>},
+    {"bulk", bulk<io_backend::automatic>},       {"bulk_uring", bulk<io_backend::io_uring>},
+    {"accepts", accepts<io_backend::automatic>}, {"accepts_uring", accepts<io_backend::io_uring>}};
 
 }  // namespace
