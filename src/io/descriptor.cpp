@@ -129,6 +129,18 @@ poll_events watched_events(const descriptor& entry) noexcept {
   return entry.watch_output ? input_events | output_events : input_events;
 }
 
+void prefetch_waiter(int fd) noexcept {
+  // A node lies in the frame of the waiting call: the switch's frames are below it, and the caller's above.
+  constexpr std::uintptr_t below = 256, above = 1536;
+  descriptor& entry = *table.find(fd);
+  const held guard(entry.lock);
+  const auto node = reinterpret_cast<std::uintptr_t>(entry.waiters.nodes().front());
+  if (node == 0) return;
+  for (std::uintptr_t line = node - below; line < node + above; line += cache_line) {
+    __builtin_prefetch(reinterpret_cast<const void*>(line));
+  }
+}
+
 void deliver_events(int fd, poll_events events) noexcept {
   descriptor& entry = *table.find(fd);
   wake_list woken;

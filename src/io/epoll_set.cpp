@@ -41,7 +41,11 @@ unsigned epoll_set::deliver(bool block) noexcept {
   if (count == -EINTR) return 0;
   if (count < 0) fatal("epoll_wait failed: the program closed or replaced a descriptor that is twill's");
   unsigned flags = 0;
-  for (const epoll_event& event : std::span(events_).first(static_cast<std::size_t>(count))) {
+  const auto batch = std::span(events_).first(static_cast<std::size_t>(count));
+  for (const epoll_event& event : batch) {
+    if ((event.data.u64 & own_bit) == 0) prefetch_waiter(static_cast<int>(event.data.u64));
+  }
+  for (const epoll_event& event : batch) {
     const std::uint64_t data = event.data.u64;
     if ((data & own_bit) != 0) {
       flags |= static_cast<unsigned>(data);

@@ -33,7 +33,7 @@ class epoll_set {
 
  private:
   sys::unique_fd epoll_;
-  std::array<epoll_event, 256> events_{};
+  std::array<epoll_event, 128> events_{};  // Few enough that their fibers stay cached until they run.
 };
 
 /// Gives `made`, a descriptor, or throws the error that it is.

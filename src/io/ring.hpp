@@ -30,17 +30,17 @@ class ring {
   /// When it returns, the kernel has every request, and has looked their descriptors up.
   void submit() noexcept;
 
-  /// Calls `handle(completion)` for a batch of them, without waiting. Those that found the queue full were
-  /// kept by the kernel, and come in turn.
+  /// Calls `handle(batch)` with the completions that are there, without waiting. Those that found the queue
+  /// full were kept by the kernel, and come in turn.
   template <class Handle>
   void reap(Handle handle) noexcept {
     const unsigned count = io_uring_peek_batch_cqe(&ring_, batch_.data(), batch_size);
-    for (const io_uring_cqe* const completion : std::span(batch_).first(count)) handle(*completion);
+    handle(std::span<io_uring_cqe* const>(batch_).first(count));
     io_uring_cq_advance(&ring_, count);
   }
 
  private:
-  static constexpr unsigned batch_size = 256;
+  static constexpr unsigned batch_size = 128;
 
   io_uring ring_{};
   std::array<io_uring_cqe*, batch_size> batch_{};

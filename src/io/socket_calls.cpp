@@ -1,45 +1,12 @@
 #include <twill/detail/io/socket_calls.hpp>
 
-#include <sys/uio.h>
-
 #include <algorithm>
 
 #include "io/socket_address.hpp"
-#include "io/system_calls.hpp"
+#include "io/socket_transfer.hpp"
 
 namespace twill::detail {
 namespace {
-
-constexpr int send_flags = MSG_DONTWAIT | MSG_NOSIGNAL;
-
-call_result send_one(int fd, const_buffer bytes, const void* address, socklen_t address_size) noexcept {
-  sys::kernel_read(bytes.data(), std::ssize(bytes));
-  sys::before_sending();
-  return sys::call_whole(SYS_sendto, fd, bytes.data(), bytes.size(), send_flags, address, address_size);
-}
-
-// Apart, so that only a fiber that gathers has the array on its stack.
-[[gnu::noinline]] call_result send_several(int fd, const unsent_bytes& bytes) noexcept {
-  iovec pieces[64];
-  msghdr message{};
-  message.msg_iov = pieces;
-  message.msg_iovlen = std::min(bytes.pieces(), std::size(pieces));
-  for (std::size_t i = 0; i < message.msg_iovlen; ++i) {
-    const const_buffer piece = bytes.piece(i);
-    sys::kernel_read(piece.data(), std::ssize(piece));
-    pieces[i] = {const_cast<std::byte*>(piece.data()), piece.size()};
-  }
-  sys::before_sending();
-  return sys::call_whole(SYS_sendmsg, fd, &message, send_flags);
-}
-
-call_result receive(int fd, mutable_buffer into, int flags, void* address, socklen_t* address_size) noexcept {
-  const call_result result = sys::call_whole(SYS_recvfrom, fd, into.data(), into.size(), flags | MSG_DONTWAIT,
-                                             address, address_size);
-  if (result != -EAGAIN) sys::after_receiving();
-  sys::kernel_wrote(into.data(), std::min(result, std::ssize(into)));
-  return result;
-}
 
 // accept(2) passes on the network errors of the new connection, and says to treat them as a reason to retry.
 bool concerns_only_the_connection(call_result result) noexcept {
@@ -49,13 +16,6 @@ bool concerns_only_the_connection(call_result result) noexcept {
 }
 
 }  // namespace
-
-call_result receive_call::operator()(int fd) const noexcept { return receive(fd, into, 0, nullptr, nullptr); }
-
-call_result send_call::operator()(int fd) const noexcept {
-  if (bytes.pieces() == 1) return send_one(fd, bytes.piece(0), nullptr, 0);
-  return send_several(fd, bytes);
-}
 
 call_result accept_call::operator()(int fd) noexcept {
   for (;;) {

@@ -1,13 +1,29 @@
 #include <twill/detail/io/stream_base.hpp>
 
 #include <sys/socket.h>
+#include <sys/uio.h>
 
 #include <twill/detail/io/socket_calls.hpp>
 
-#include "io/system_calls.hpp"
+#include "io/socket_transfer.hpp"
 
 namespace twill::detail {
 namespace {
+
+// Apart, so that only a fiber that gathers has the array on its stack.
+[[gnu::noinline]] call_result send_several(int fd, const unsent_bytes& bytes) noexcept {
+  iovec pieces[64];
+  msghdr message{};
+  message.msg_iov = pieces;
+  message.msg_iovlen = std::min(bytes.pieces(), std::size(pieces));
+  for (std::size_t i = 0; i < message.msg_iovlen; ++i) {
+    const const_buffer piece = bytes.piece(i);
+    sys::kernel_read(piece.data(), std::ssize(piece));
+    pieces[i] = {const_cast<std::byte*>(piece.data()), piece.size()};
+  }
+  sys::before_sending();
+  return sys::call_whole(SYS_sendmsg, fd, &message, send_flags);
+}
 
 call_result send_some(descriptor_ref socket, const unsent_bytes& bytes) {
   return perform<io_operation<send_call>>(socket, tracking::connection, send_call{bytes});
@@ -33,13 +49,21 @@ std::size_t count_in(call_result result, std::error_code& error) noexcept {
 
 }  // namespace
 
-std::size_t stream_base::read(mutable_buffer into) {
+// These two are in this file so that the flattened functions make the system call in their own frame.
+call_result receive_call::operator()(int fd) const noexcept { return receive(fd, into, 0, nullptr, nullptr); }
+
+call_result send_call::operator()(int fd) const noexcept {
+  if (bytes.pieces() == 1) return send_one(fd, bytes.piece(0), nullptr, 0);
+  return send_several(fd, bytes);
+}
+
+[[gnu::flatten]] std::size_t stream_base::read(mutable_buffer into) {
   const call_result result = perform<read_operation>(ref(), into, short_read_drains_);
   if (result < 0) fail(error_in(result), "read from");
   return static_cast<std::size_t>(result);
 }
 
-std::size_t stream_base::read(mutable_buffer into, std::error_code& error) {
+[[gnu::flatten]] std::size_t stream_base::read(mutable_buffer into, std::error_code& error) {
   return count_in(perform<read_operation>(ref(), into, short_read_drains_), error);
 }
 
@@ -88,12 +112,12 @@ std::size_t stream_base::write(std::span<const const_buffer> buffers, std::error
   return count_in(send_some(ref(), unsent_bytes(buffers)), error);
 }
 
-void stream_base::write_all(std::span<const const_buffer> buffers) {
+[[gnu::flatten]] void stream_base::write_all(std::span<const const_buffer> buffers) {
   std::size_t done = 0;
   write_all(buffers, done);
 }
 
-void stream_base::write_all(std::span<const const_buffer> buffers, std::error_code& error) {
+[[gnu::flatten]] void stream_base::write_all(std::span<const const_buffer> buffers, std::error_code& error) {
   std::size_t done = 0;
   write_all(buffers, done, error);
 }

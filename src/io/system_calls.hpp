@@ -11,6 +11,10 @@
 
 #include <twill/detail/base/sanitizers.hpp>
 
+#if defined(__x86_64__)
+#include "io/raw_call_x86_64.hpp"
+#endif
+
 #if TWILL_ASAN
 extern "C" void __asan_loadN(const void* address, std::size_t size);
 extern "C" void __asan_storeN(const void* address, std::size_t size);
@@ -35,6 +39,9 @@ long to_register(T value) noexcept {
 /// Gives the call's result, or minus an errno value. Leaves `errno` alone.
 template <class... Args>
 long call(long number, Args... args) noexcept {
+#if defined(__x86_64__)
+  return raw_call(number, to_register(args)...);
+#else
   int& error = errno;
   const int before = error;
   long result = ::syscall(number, to_register(args)...);
@@ -43,6 +50,7 @@ long call(long number, Args... args) noexcept {
     error = before;
   }
   return result;
+#endif
 }
 
 /// As call(), and repeats it when a signal interrupts.

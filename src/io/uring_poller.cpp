@@ -23,6 +23,10 @@ std::uint64_t watch_tag(const descriptor& entry) noexcept {
          watch_bit;
 }
 
+int watched_number(std::uint64_t tag) noexcept {
+  return static_cast<int>(static_cast<std::uint32_t>(tag) >> 1);
+}
+
 // Enough to share a system call, and few enough that the device works while the next are prepared.
 constexpr unsigned largest_batch = 16;
 
@@ -156,13 +160,19 @@ class uring_poller final : public epoll_poller, descriptor_holder {
   }
 
   void reap() noexcept {
-    if (has_ring_.load(acquire)) ring_->reap([this](const io_uring_cqe& completion) { deliver(completion); });
+    if (!has_ring_.load(acquire)) return;
+    ring_->reap([this](std::span<io_uring_cqe* const> batch) {
+      for (const io_uring_cqe* const one : batch) {
+        if ((one->user_data & watch_bit) != 0) prefetch_waiter(watched_number(one->user_data));
+      }
+      for (const io_uring_cqe* const one : batch) deliver(*one);
+    });
   }
 
   void deliver(const io_uring_cqe& completion) noexcept {
     const std::uint64_t tag = completion.user_data;
     if ((tag & watch_bit) != 0) {
-      const auto fd = static_cast<int>(static_cast<std::uint32_t>(tag) >> 1);
+      const int fd = watched_number(tag);
       if (completion.res > 0) deliver_events(fd, static_cast<poll_events>(completion.res));
       // The kernel ends a poll when the completion queue is full, or the thread that submitted it has exited.
       if ((completion.flags & IORING_CQE_F_MORE) == 0) {

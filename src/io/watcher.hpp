@@ -57,6 +57,10 @@ call_result find_thread_watcher(watcher*& found) noexcept;
 /// The events that a watch on `entry` asks for.
 poll_events watched_events(const descriptor& entry) noexcept;
 
+/// Starts to load what deliver_events() will touch, and the frames of the fiber that it will wake. Called for
+/// a whole batch first, it lets the cache misses overlap.
+void prefetch_waiter(int fd) noexcept;
+
 /// Counts the edge, and wakes those who wait for any of `events`.
 void deliver_events(int fd, poll_events events) noexcept;
 
