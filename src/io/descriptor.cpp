@@ -4,6 +4,7 @@
 #include <pthread.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <new>
 
 #include <twill/detail/io/descriptor_table.hpp>
@@ -136,7 +137,9 @@ void prefetch_waiter(int fd) noexcept {
   const held guard(entry.lock);
   const auto node = reinterpret_cast<std::uintptr_t>(entry.waiters.nodes().front());
   if (node == 0) return;
-  for (std::uintptr_t line = node - below; line < node + above; line += cache_line) {
+  // The next page is most often a guard, and a prefetch there would walk the page tables every time.
+  const std::uintptr_t end = std::min(node + above, round_up(node, page_size()));
+  for (std::uintptr_t line = node - below; line < end; line += cache_line) {
     __builtin_prefetch(reinterpret_cast<const void*>(line));
   }
 }
