@@ -282,7 +282,8 @@ void cancel_at_each_stop(bool alone) {
       yield_until([&] { return reached == index; });
       until_parked(walker);
       if (alone) {
-        EXPECT_EQ(detail::fiber_access::record(walker, "test").suspended_at, nullptr) << route.stops[index].name;
+        EXPECT_EQ(detail::fiber_access::record(walker, "test").suspended_at, nullptr)
+            << route.stops[index].name;
       }
       if (index < last) route.stops[index].release();
     }
