@@ -10,6 +10,7 @@ twill_add_example(deadlock SOURCES deadlock.cpp)
 twill_add_example(trace_stages SOURCES trace_stages.cpp)
 twill_add_libco_program(libco_echo_server libco/echo_server.cpp)
 twill_add_libco_program(libco_echo_client libco/echo_client.cpp)
+twill_add_example(task_echo_server SOURCES task_echo_server.cpp)
 
 find_package(Boost 1.81 REQUIRED CONFIG)
 twill_add_example(http_server

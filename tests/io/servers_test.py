@@ -79,19 +79,31 @@ def reset(client):
 
 
 class EchoServer(unittest.TestCase):
+    program = "echo_server"
+
     def test_each_client_gets_its_own_bytes_back(self):
-        with Server("echo_server") as server:
+        with Server(self.program) as server:
             clients = [server.connect(b"%d " % n * 2000) for n in range(20)]
             for n, client in enumerate(clients):
                 client.shutdown(socket.SHUT_WR)
                 self.assertEqual(read_to_end(client), b"%d " % n * 2000)
 
     def test_sigint_stops_it_with_a_client_connected(self):
-        with Server("echo_server") as server:
+        with Server(self.program) as server:
             client = server.connect(b"x")
             self.assertEqual(client.recv(1), b"x")
             server.process.send_signal(signal.SIGINT)
             self.assertEqual(server.process.wait(PATIENCE), 0)
+
+
+class TaskEchoServer(EchoServer):
+    program = "task_echo_server"
+
+    def test_a_blocking_greeting_comes_before_the_echo(self):
+        with Server(self.program, "--greeting", "hello", "--delay", 1) as server:
+            for client in [server.connect(b"x") for _ in range(20)]:
+                client.shutdown(socket.SHUT_WR)
+                self.assertEqual(read_to_end(client), b"hello\nx")
 
 
 class HttpServer(unittest.TestCase):
