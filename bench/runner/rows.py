@@ -48,6 +48,13 @@ ROWS = [
     Row("lateness", "median lateness of 1 ms sleeps in 1,000 fibers (µs)",
         "lateness", 100, "us", (Ratio(0.2, of=("go", "tokio")),), argument=1000),
 
+    Row("task_spawn_join", "spawn a task and join it, in turn (ns)",
+        "spawn_join", 700_000, "ns", (Ratio(0.45),), subject_workload="task_spawn_join", peers=("tokio",)),
+    Row("task_skynet", "skynet as tasks (ms)",
+        "skynet", 1_000_000, "ms", (Ratio({1: 0.3, 2: 0.2}),), subject_workload="task_skynet", peers=("tokio",)),
+    Row("task_ping_pong", "ping-pong as tasks (ns a round trip)",
+        "ping_pong", 600_000, "ns", (Ratio(0.4),), subject_workload="task_ping_pong", peers=("tokio",)),
+
     Row("network_100", "hello server, 100 connections (µs of CPU a request)", argument=100, **NETWORK),
     Row("network_1000", "hello server, 1,000 connections (µs of CPU a request)", argument=1000, **NETWORK),
     Row("hooks_network_100", "the same through the hooks, 100 connections (µs)", argument=100, **HOOKED_NETWORK),
@@ -79,6 +86,9 @@ ROWS = [
         "park", 1_000_000, "percent", (AtMost(10),), measure=measures.kept_after, peers=("go", "tokio"), **MEMORY),
     Row("memory_shared", "five million parked shared-stack fibers (resident bytes each)",
         "park_shared", 5_000_000, "resident", (AtMost(640),), measure=measures.parked, peers=(), **MEMORY),
+    Row("memory_task", "ten million parked tasks (resident bytes each)",
+        "park", 10_000_000, "resident", (AtMost(384),), subject_workload="task_park", measure=measures.parked,
+        peers=("tokio",), **MEMORY),
     Row("memory_skynet", "skynet's peak memory (MiB)",
         "skynet", 1_000_000, "peak_mib", (AtMost(16),), summary=median, repeats=3, tune_peers=False),
     Row("idle", "wake-ups of an idle runtime (a second)",
