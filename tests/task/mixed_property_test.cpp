@@ -166,7 +166,10 @@ TEST_P(mixed_properties, no_notification_is_swallowed) {
     start_crowd(actors, step);
     actors.start_task([&](dice&) -> task<> {
       std::unique_lock guard(lock);
-      for (take_item(); !closed; take_item()) co_await filled.async_wait(guard);
+      co_await filled.async_wait(guard, [&] {
+        take_item();
+        return closed;
+      });
     });
     actors.start([&](dice&) {
       for (unsigned next = 1; next <= steps; ++next) {

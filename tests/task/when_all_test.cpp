@@ -126,7 +126,9 @@ task<int> tree(int depth, int& live, int& most) {
 TEST(when_all, unfolds_a_tree_depth_first) {
   int live = 0;
   int most = 0;
-  EXPECT_EQ(run_alone(tree(12, live, most)), 4096);
+  // A task whose share of a time slice runs out goes to the back, which would tie the shape to the clock.
+  runtime untimed({.workers = 1, .spare_threads = 0, .time_slice = for_ever});
+  EXPECT_EQ(untimed.run(tree(12, live, most)), 4096);
   EXPECT_LT(most, 1024);  // Breadth first, it would be 4095.
 }
 
