@@ -32,13 +32,19 @@ lock_seat* find_seat() noexcept {
 constinit lock_seat homing_lock::nobody;
 
 void homing_lock::wait_for_word() noexcept {
-  // Keeping away for a while lets the holder make a run of calls on cache lines that stay its own.
-  constexpr int least_spins = 32;
-  backoff waiting;
-  do {
-    for (int spins = 0; spins < least_spins; ++spins) cpu_relax();
+  // Keeping away lets the holder make a run of calls on cache lines that stay its own. That is worth some
+  // microseconds, but only while the holder does little else than take the lock.
+  constexpr std::uint32_t least_spins = 32;
+  constexpr std::uint32_t most_spins = 256;
+  constexpr std::uint32_t spins_per_call = 4;
+  for (std::uint32_t spins = least_spins; spins <= most_spins; spins *= 2) {
+    const std::uint32_t before = streak_.load(relaxed);
+    for (std::uint32_t spun = 0; spun < spins; ++spun) cpu_relax();
+    if (streak_.load(relaxed) < before + spins / spins_per_call) break;
+  }
+  for (backoff waiting; word_.load(relaxed) != nullptr || word_.exchange(this, acquire) != nullptr;) {
     waiting.pause();
-  } while (word_.load(relaxed) != nullptr || word_.exchange(this, acquire) != nullptr);
+  }
 }
 
 void homing_lock::evict() noexcept {
@@ -50,7 +56,7 @@ void homing_lock::evict() noexcept {
 }
 
 void homing_lock::settle() noexcept {
-  streak_ = 0;
+  streak_.store(0, relaxed);
   if (!has_heavy_barrier()) return;
   thread_state& thread = this_thread();
   if (thread.seat == nullptr) {

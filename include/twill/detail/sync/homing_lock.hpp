@@ -46,7 +46,7 @@ class homing_lock {
     enter_critical();
     lock_seat* const seat = this_thread().seat;
     // The seat is in use if a value's move, under another channel's lock, has come here.
-    if (home_.load(relaxed) == seat && seat->inside.load(relaxed) == nullptr) {
+    if (home_.load(relaxed) == seat && seat->inside.load(relaxed) == nullptr) [[likely]] {
       seat->inside.store(this, release);
       compiler_fence();
       if (home_.load(relaxed) == seat) [[likely]]
@@ -76,11 +76,12 @@ class homing_lock {
 
   [[gnu::always_inline]] void note_visit() noexcept {
     const thread_state* const visitor = &this_thread();
-    streak_ = visitor == last_visitor_ ? streak_ + 1 : 0;
+    const std::uint32_t streak = visitor == last_visitor_ ? streak_.load(relaxed) + 1 : 0;
+    streak_.store(streak, relaxed);
     last_visitor_ = visitor;
     if (home_.load(relaxed) != &nobody) [[unlikely]]
       evict();
-    if (streak_ == streak_needed_) [[unlikely]]
+    if (streak == streak_needed_) [[unlikely]]
       settle();
   }
 
@@ -91,7 +92,7 @@ class homing_lock {
   atomic<const void*> word_{nullptr};
   atomic<lock_seat*> home_{&nobody};
   const thread_state* last_visitor_ = nullptr;
-  std::uint32_t streak_ = 0;
+  atomic<std::uint32_t> streak_{0};  // Atomic only so that one who waits may watch it.
   std::uint32_t streak_needed_ = first_streak;
 };
 
