@@ -77,6 +77,7 @@ function(twill_add_component name)
   add_library(twill::${name} ALIAS ${target})
   set_property(GLOBAL APPEND PROPERTY TWILL_COMPONENTS ${target})
   twill_set_warnings(${target})
+  twill_join_sources(${target})
   # Before 1.0, each minor version may break the ABI.
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${name}

@@ -6,3 +6,12 @@ function(twill_set_warnings target)
     target_compile_options(${target} PRIVATE -Werror)
   endif()
 endfunction()
+
+# In a quick build, compiles the target's sources as one. Parsing the same headers for each takes most of the time.
+function(twill_join_sources target)
+  if(TWILL_QUICK_TESTS)
+    set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    # g++ takes a source that a unity file includes for a header.
+    target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  endif()
+endfunction()

@@ -43,11 +43,9 @@ add_subdirectory(task)
 # 9. inspect
 add_subdirectory(inspect)
 
-# Parsing the same headers for each source takes most of a build's time.
+# Each layer is joined by itself, so that a program still links only those that it uses.
 if(TWILL_QUICK_TESTS)
-  set_target_properties(twill PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-  # g++ takes a source that a unity file includes for a header.
-  target_compile_options(twill PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)
+  set_target_properties(twill PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources twill SOURCES)
   foreach(source IN LISTS sources)
     cmake_path(GET source PARENT_PATH folder)
