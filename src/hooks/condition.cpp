@@ -12,9 +12,9 @@ void link_condition() noexcept {}
 namespace {
 
 // glibc keeps the attributes in the low bits of `__wrefs`.
-constexpr unsigned process_shared = 1, monotonic = 2;
+constexpr unsigned shared_condition = 1, monotonic = 2;
 
-constexpr wait_kind waiting{.name = "pthread condition", .policy = cancel_policy::never};
+constexpr wait_kind condition_wait{.name = "pthread condition", .policy = cancel_policy::never};
 
 unsigned attributes_of(const pthread_cond_t& condition) noexcept {
   return __atomic_load_n(&condition.__data.__wrefs, __ATOMIC_RELAXED);
@@ -94,7 +94,7 @@ int wait_as_fiber(fiber_record& self, pthread_cond_t* condition, pthread_mutex_t
     const off_stack<ticket> place(condition);
     if (const int error = unlock_mutex(mutex); error != 0) return error;
     released = true;
-    if (!place->wait({&waiting, condition}, limit.deadline())) result = ETIMEDOUT;
+    if (!place->wait({&condition_wait, condition}, limit.deadline())) result = ETIMEDOUT;
   } catch (const std::bad_alloc&) {
     // With no memory to park in, it wakes for no reason, as a wait may.
     if (const int error = released ? 0 : unlock_mutex(mutex); error != 0) return error;
@@ -107,8 +107,8 @@ int wait_as_fiber(fiber_record& self, pthread_cond_t* condition, pthread_mutex_t
 int wait_until(pthread_cond_t* condition, pthread_mutex_t* mutex, time_limit limit, const void* site) {
   if (!limit.is_usable()) return EINVAL;
   fiber_record* const self = current_fiber();
-  const bool parks =
-      self != nullptr && (attributes_of(*condition) & process_shared) == 0 && may_park_for_lock(*self, site);
+  const bool parks = self != nullptr && (attributes_of(*condition) & shared_condition) == 0 &&
+                     may_park_for_lock(*self, site);
   return parks ? wait_as_fiber(*self, condition, mutex, limit, site)
                : wait_as_thread(condition, mutex, limit, site);
 }

@@ -16,7 +16,7 @@ namespace {
 constexpr wait_kind reading = descriptor_wait("read");
 constexpr wait_kind writing = descriptor_wait("write");
 constexpr wait_kind accepting = descriptor_wait("accept");
-constexpr wait_kind polling = descriptor_wait("poll");
+constexpr wait_kind poll_wait = descriptor_wait("poll");
 
 wait_end end_of(wait_status status) noexcept {
   if (status == wait_status::completed) return wait_end::ready;
@@ -42,7 +42,7 @@ struct edge_operation : readiness_wait {
 struct any_edge_operation {
   wait_reason reason() const noexcept {
     const poll_events events = nodes.size() == 1 ? nodes.front().events() : 0;
-    const wait_kind& kind = events == poll_in ? reading : events == poll_out ? writing : polling;
+    const wait_kind& kind = events == poll_in ? reading : events == poll_out ? writing : poll_wait;
     return {&kind, nodes.front().target().entry};
   }
   static bool attempt() noexcept { return true; }

@@ -17,7 +17,7 @@ constexpr int robust = 16, inherits_priority = 32, protects_priority = 64, proce
 
 constexpr int spins = 40;
 
-int kind_of(const pthread_mutex_t& mutex) noexcept {
+int type_bits_of(const pthread_mutex_t& mutex) noexcept {
   return __atomic_load_n(&mutex.__data.__kind, __ATOMIC_RELAXED);
 }
 bool is_locked(const pthread_mutex_t& mutex) noexcept {
@@ -57,7 +57,7 @@ constexpr wait_kind timed_locking{.name = "pthread mutex", .policy = cancel_poli
 
 // Whether libc answers a holder that locks it again, by counting or with an error.
 bool knows_its_holder(const pthread_mutex_t& mutex) noexcept {
-  const int type = kind_of(mutex) & type_mask;
+  const int type = type_bits_of(mutex) & type_mask;
   return type == PTHREAD_MUTEX_RECURSIVE || type == PTHREAD_MUTEX_ERRORCHECK;
 }
 
@@ -122,7 +122,7 @@ int lock_until(pthread_mutex_t* mutex, time_limit limit, const void* site) {
   return lock_as(*self, mutex, limit, site);
 }
 
-[[gnu::always_inline]] inline int release(pthread_mutex_t* mutex) {
+[[gnu::always_inline]] inline int unlock_and_wake(pthread_mutex_t* mutex) {
   const int result = libc::pthread_mutex_unlock(mutex);
   unpark_one(mutex);
   return result;
@@ -137,7 +137,7 @@ int lock_until(pthread_mutex_t* mutex, time_limit limit, const void* site) {
     if (mutex->__data.__count > 1) return libc::pthread_mutex_unlock(mutex);
   }
   set_holder(*mutex, nullptr);
-  const int result = release(mutex);
+  const int result = unlock_and_wake(mutex);
   if (own) untie_from_thread(record_of(*self));
   return result;
 }
@@ -151,7 +151,7 @@ int lock_until(pthread_mutex_t* mutex, time_limit limit, const void* site) {
 }  // namespace
 
 bool is_ordinary(const pthread_mutex_t& mutex) noexcept {
-  return (kind_of(mutex) & (robust | inherits_priority | protects_priority | process_shared)) == 0;
+  return (type_bits_of(mutex) & (robust | inherits_priority | protects_priority | process_shared)) == 0;
 }
 
 int lock_mutex(pthread_mutex_t* mutex, const void* site) { return lock_until(mutex, {}, site); }
@@ -181,7 +181,7 @@ TWILL_HOOK(int, pthread_mutex_clocklock, pthread_mutex_t* mutex, clockid_t id, c
 TWILL_HOOK(int, pthread_mutex_unlock, pthread_mutex_t* mutex) {
   if (!is_ordinary(*mutex)) [[unlikely]]
     return unlock_unusual(mutex);
-  return holder_of(*mutex) != nullptr ? unlock_for_fiber(mutex) : release(mutex);
+  return holder_of(*mutex) != nullptr ? unlock_for_fiber(mutex) : unlock_and_wake(mutex);
 }
 
 int unlock_mutex(pthread_mutex_t* mutex) { return hooked_pthread_mutex_unlock(mutex); }

@@ -19,12 +19,12 @@ void link_once() noexcept {}
 #if !TWILL_TSAN
 namespace {
 
-constexpr wait_kind waiting{.name = "initialisation", .policy = cancel_policy::never};
+constexpr wait_kind initialisation_wait{.name = "initialisation", .policy = cancel_policy::never};
 
-constinit std::uint32_t forks = 0;
+constinit std::uint32_t generation = 0;
 
-[[gnu::constructor(101)]] void count_forks() noexcept {
-  pthread_atfork(nullptr, nullptr, [] { ++forks; });
+[[gnu::constructor(101)]] void count_generations() noexcept {
+  pthread_atfork(nullptr, nullptr, [] { ++generation; });
 }
 
 // One word, which is 0, `running` or `done`. Ending is release, and finding it done is acquire. A run carries
@@ -40,7 +40,7 @@ class once_word {
     for (std::uint32_t seen = word_.load(acquire); seen != done; seen = word_.load(acquire)) {
       if (is_running(seen)) {
         wait(seen, site);
-      } else if (word_.compare_exchange_strong(seen, running | forks << fork_shift, acquire)) {
+      } else if (word_.compare_exchange_strong(seen, running | generation << fork_shift, acquire)) {
         return true;
       }
     }
@@ -57,7 +57,7 @@ class once_word {
   static constexpr unsigned fork_shift = 3;
 
   static bool is_running(std::uint32_t state) noexcept {
-    return (state & ~threads_wait) == (running | forks << fork_shift);
+    return (state & ~threads_wait) == (running | generation << fork_shift);
   }
 
   void wait(std::uint32_t seen, const void* site) noexcept {
@@ -76,7 +76,7 @@ class once_word {
     void* const callable = std::__once_callable;
     void (*const call)() = std::__once_call;
 #endif
-    park_for_lock(&word_, {&waiting, &word_}, no_deadline,
+    park_for_lock(&word_, {&initialisation_wait, &word_}, no_deadline,
                   [this] { return is_running(word_.load(relaxed)) ? EBUSY : 0; });
 #if defined(_GLIBCXX_HAVE_TLS)
     std::__once_callable = callable;

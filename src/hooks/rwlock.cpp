@@ -25,8 +25,9 @@ void set_writer(pthread_rwlock_t& lock, const waiter* writer) noexcept {
   __atomic_store_n(&lock.__data.__pad2, reinterpret_cast<std::uintptr_t>(writer), __ATOMIC_RELAXED);
 }
 
-constexpr wait_kind locking{.name = "pthread rwlock", .policy = cancel_policy::never, .owner_of = &writer_of};
-constexpr wait_kind timed_locking{.name = "pthread rwlock", .policy = cancel_policy::never};
+constexpr wait_kind rw_locking{
+    .name = "pthread rwlock", .policy = cancel_policy::never, .owner_of = &writer_of};
+constexpr wait_kind timed_rw_locking{.name = "pthread rwlock", .policy = cancel_policy::never};
 
 // Readers and writers queue apart.
 const void* queue_of(const pthread_rwlock_t* lock, access wanted) noexcept {
@@ -72,7 +73,7 @@ int lock_as(fiber_record& self, pthread_rwlock_t* lock, access wanted, time_limi
   const auto attempt = [&] { return try_plainly(lock, wanted); };
   if (const int result = attempt(); result != EBUSY) return result;
   if (!may_park_for_lock(self, site)) return lock_plainly(lock, wanted, limit);
-  const wait_reason reason{limit.time == nullptr ? &locking : &timed_locking, lock};
+  const wait_reason reason{limit.time == nullptr ? &rw_locking : &timed_rw_locking, lock};
   return park_for_lock(queue_of(lock, wanted), reason, limit.deadline(), attempt);
 }
 

@@ -12,14 +12,14 @@ using namespace std::chrono_literals;
 
 TWILL_WORKER_SUITE(when_all_parts);
 
-task<std::unique_ptr<int>> boxed(int value) { co_return std::make_unique<int>(value); }
-task<int&> referring(int& target) { co_return target; }
+task<std::unique_ptr<int>> boxed_at_once(int value) { co_return std::make_unique<int>(value); }
+task<int&> reference_to(int& target) { co_return target; }
 
 TEST_P(when_all_parts, give_results_of_every_kind_in_order) {
   int target = 0;
   run([&]() -> task<> {
     auto [number, box, reference, nothing] =
-        co_await when_all(after_a_yield(1), boxed(2), referring(target), async_sleep_for(10us));
+        co_await when_all(after_a_yield(1), boxed_at_once(2), reference_to(target), async_sleep_for(10us));
     EXPECT_EQ(number, 1);
     EXPECT_EQ(*box, 2);
     EXPECT_EQ(&reference, &target);
