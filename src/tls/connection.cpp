@@ -81,12 +81,26 @@ void tls_connection::send_alert() try {
 }
 
 void tls_connection::receive(std::uint64_t seen, std::error_code& error) {
-  const turn mine(turn_to_receive_);
-  if (receipts_ != seen) return;  // Rule 3.
-  const std::size_t size = transport_->read(engine_.input_room(), error);
+  std::unique_lock guard(lock_);
+  receiver_left_.wait(guard, [&] { return !receiving_ || receipts_ != seen; });  // Rule 3.
+  if (receipts_ != seen) return;
+  receiving_ = true;
+  guard.unlock();
+  const auto leave = [&] {
+    guard.lock();
+    receiving_ = false;
+    receiver_left_.notify_all();
+  };
+  std::size_t size = 0;
+  try {
+    size = transport_->read(engine_.input_room(), error);
+  } catch (...) {
+    leave();
+    throw;
+  }
+  leave();
   if (size == 0 && !error) error = tls_errc::truncated;
   if (error) return;
-  const std::lock_guard guard(lock_);
   engine_.filled(size);
   ++receipts_;
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 
+#include <twill/condition_variable.hpp>
 #include <twill/mutex.hpp>
 #include <twill/semaphore.hpp>
 
@@ -14,10 +15,10 @@ namespace twill::detail {
 // and only the caller touches the caller's buffers, so shared stacks are safe.
 //
 //  1. `lock_` guards the engine, and is never held while the transport is waited for.
-//  2. The reader may have to send (an alert) and the writer to receive (the rest of a ticket). So each half
-//  of
-//     the transport has a turn. Those are semaphores, whose waits can be cancelled; nobody holds both.
-//  3. Whoever gets the turn to receive first checks that no input has come since the engine asked for some.
+//  2. The reader may have to send (an alert) and the writer to receive (the rest of a ticket). So they take
+//     turns at each half of the transport. Waiting for a turn can be cancelled, and nobody has both.
+//  3. The wait for a turn to receive also ends when the other side has received. That may be all the input
+//     there is, and the other side may already be waiting for more.
 //  4. Records stay here until they are sent, so a wait that is cut short leaves the stream whole.
 class tls_connection {
  public:
@@ -67,10 +68,11 @@ class tls_connection {
 
   mutex lock_;
   tls_engine engine_;
-  std::uint64_t receipts_ = 0;  // Written with both the lock and the turn to receive.
-  bool owes_reply_ = false;     // The output has records that no writer has undertaken to send.
+  std::uint64_t receipts_ = 0;
+  bool receiving_ = false;
+  condition_variable receiver_left_;
+  bool owes_reply_ = false;  // The output has records that no writer has undertaken to send.
 
-  semaphore turn_to_receive_{1};
   semaphore turn_to_send_{1};  // Guards the next two.
   std::string sending_;
   std::size_t sent_ = 0;

@@ -125,6 +125,9 @@ tls_context tls_context::server(const tls_server_settings& settings) {
   server_choices* const choices = owned.release();
   SSL_CTX_set_tlsext_servername_callback(native, &choose_certificate);
   SSL_CTX_set_tlsext_servername_arg(native, choices);
+  // Without one, a server that asks for certificates fails every client that tries to resume a session.
+  static constexpr unsigned char session_scope[] = "twill";
+  SSL_CTX_set_session_id_context(native, session_scope, sizeof session_scope);
   if (!choices->protocols.empty()) SSL_CTX_set_alpn_select_cb(native, &choose_protocol, choices);
   return context;
 }

@@ -123,11 +123,14 @@ template <class Call>
 tls_step tls_engine::attempt(Call call) {
   if (failure_.code) return {tls_progress::failed};
   const openssl_errors errors;
+  BIO* const source = SSL_get_rbio(ssl_.get());
   for (;;) {
+    BIO_clear_retry_flags(source);
     std::size_t size = 0;
     const int result = call(ssl_.get(), size);
     if (result > 0) return {tls_progress::done, size};
-    switch (SSL_get_error(ssl_.get(), result)) {
+    // SSL_get_error takes any entry in the queue for a failure, even one that a callback left there.
+    switch (BIO_should_read(source) != 0 ? SSL_ERROR_WANT_READ : SSL_get_error(ssl_.get(), result)) {
       case SSL_ERROR_WANT_READ:
         if (!unread_.empty()) continue;  // It dropped a record, as it does with some after a shutdown.
         return {tls_progress::wants_input};

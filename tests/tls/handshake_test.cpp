@@ -131,6 +131,15 @@ TEST_P(tls_handshakes, failures_and_strangers_entries_in_the_error_queue_stay_ap
   });
 }
 
+// A callback may leave one, and so may another fiber while the hooks park this one on a lock of OpenSSL's.
+TEST(tls_handshake, an_entry_that_reaches_the_error_queue_during_a_call_fails_nothing) {
+  const tls_context client = pki().new_client();
+  SSL_CTX_set_info_callback(client.native_handle(), [](const SSL*, int where, int) {
+    if ((where & SSL_CB_EXIT) != 0) ERR_raise(ERR_LIB_SSL, SSL_R_BAD_LENGTH);
+  });
+  run_alone([&] { EXPECT_EQ(secure_pair(client).client_error, std::error_code()); });
+}
+
 TEST(tls_handshake, a_users_bare_context_verifies_unless_told_not_to) {
   SSL_CTX* const bare = SSL_CTX_new(TLS_method());
   const tls_context client(bare);
@@ -154,7 +163,7 @@ TEST(tls_handshake, an_anonymous_cipher_does_not_pass_for_verified) {
   run_alone([&] { EXPECT_EQ(secure_pair(client, server).client_error, tls_errc::bad_certificate); });
 }
 
-TEST(tls_handshake, a_server_can_demand_a_clients_certificate) {
+TEST(tls_handshake, a_server_can_demand_a_clients_certificate_and_resume_its_session) {
   const tls_context server = pki().new_server();
   SSL_CTX_set_verify(server.native_handle(), SSL_VERIFY_PEER | SSL_VERIFY_FAIL_IF_NO_PEER_CERT, nullptr);
   SSL_CTX_load_verify_file(server.native_handle(), pki().root.files.chain_file.c_str());
@@ -163,7 +172,20 @@ TEST(tls_handshake, a_server_can_demand_a_clients_certificate) {
                            1);
   run_alone([&] {
     EXPECT_EQ(secure_pair(pki().client, server).server_error, tls_errc::bad_certificate);
-    EXPECT_NE(SSL_get0_peer_certificate(secure_pair(known, server).server.native_handle()), nullptr);
+    secure_ends first = secure_pair(known, server);
+    EXPECT_NE(SSL_get0_peer_certificate(first.server.native_handle()), nullptr);
+
+    first.server.write_all("x");  // The tickets come before it.
+    read_text(first.client, 1);
+    SSL_CTX_set_app_data(known.native_handle(), SSL_get_session(first.client.native_handle()));
+    SSL_CTX_set_info_callback(known.native_handle(), [](const SSL* ssl, int where, int) {
+      if (where != SSL_CB_HANDSHAKE_START) return;
+      SSL_set_session(const_cast<SSL*>(ssl),
+                      static_cast<SSL_SESSION*>(SSL_CTX_get_app_data(SSL_get_SSL_CTX(ssl))));
+    });
+    const secure_ends second = secure_pair(known, server);
+    ASSERT_EQ(second.server_error, std::error_code());
+    EXPECT_EQ(SSL_session_reused(second.server.native_handle()), 1);
   });
 }
 
