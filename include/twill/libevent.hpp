@@ -16,7 +16,7 @@ namespace twill::libevent {
 void attach(event_base* base, embedded_runtime& fibers);
 
 /// Takes the runtime out of its loop, if it is in one. Its fibers stay as they are. Call it on the loop's
-/// thread, in a fiber too, or after the loop has ended.
+/// thread, in a fiber too, or after the loop has ended. A forked child calls it after `event_reinit`.
 void detach(embedded_runtime& fibers);
 
 }  // namespace twill::libevent

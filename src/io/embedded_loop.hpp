@@ -62,9 +62,12 @@ class embedded_loop final : public outside_loop {
 struct embedded_access {
   /// Throws std::logic_error in a forked child.
   static embedded_loop& loop(const embedded_runtime& of) {
-    const runtime_core& core = runtime_access::core(of);
-    core.check_process();
-    return static_cast<embedded_loop&>(*core.outside);
+    runtime_access::core(of).check_process();
+    return loop_in_any_process(of);
+  }
+
+  static embedded_loop& loop_in_any_process(const embedded_runtime& of) noexcept {
+    return static_cast<embedded_loop&>(*runtime_access::core(of).outside);
   }
 };
 

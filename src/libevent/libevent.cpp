@@ -54,6 +54,6 @@ void attach(event_base* base, embedded_runtime& fibers) {
   attachment = std::make_unique<watch>(base, fibers);
 }
 
-void detach(embedded_runtime& fibers) { embedded_access::loop(fibers).attachment.reset(); }
+void detach(embedded_runtime& fibers) { embedded_access::loop_in_any_process(fibers).attachment.reset(); }
 
 }  // namespace twill::libevent

@@ -1,6 +1,7 @@
 #include <twill/libevent.hpp>
 
 #include <event2/event.h>
+#include <sys/wait.h>
 
 #include <memory>
 #include <thread>
@@ -81,6 +82,26 @@ TEST(in_libevent, the_base_and_the_runtime_may_go_in_either_order) {
     EXPECT_EQ(added_events(lasting), before + 1);
   }
   EXPECT_EQ(added_events(lasting), before);
+}
+
+TEST(in_libevent, a_forked_child_can_keep_the_base_and_leave_the_runtime_to_its_parent) {
+  const base_pointer base = new_base();
+  embedded_runtime fibers;
+  libevent::attach(base.get(), fibers);
+  auto last = fibers.spawn([&] { libevent::detach(fibers); });
+  const pid_t child = fork();
+  if (child == 0) {
+    [&]() noexcept {
+      event_reinit(base.get());
+      libevent::detach(fibers);
+      _exit(event_base_dispatch(base.get()) == 1 ? 0 : 1);
+    }();
+  }
+  int status = -1;
+  waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(event_base_dispatch(base.get()), 1);
+  EXPECT_EQ(last.state(), fiber_state::finished);
 }
 
 TEST(in_libevent, misuse_is_named) {
