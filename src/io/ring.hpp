@@ -5,6 +5,8 @@
 #include <array>
 #include <span>
 
+#include <twill/detail/base/error.hpp>
+
 namespace twill::detail {
 
 /// An io_uring instance. Its owner lets one thread at a time submit, and one at a time reap.
@@ -34,6 +36,9 @@ class ring {
   /// full were kept by the kernel, and come in turn.
   template <class Handle>
   void reap(Handle handle) noexcept {
+    // Nothing says whose it was, so its waiter would hang.
+    if (IO_URING_READ_ONCE(*ring_.cq.koverflow) != 0)
+      fatal("io_uring lost a completion for want of kernel memory");
     const unsigned count = io_uring_peek_batch_cqe(&ring_, batch_.data(), batch_size);
     handle(std::span<io_uring_cqe* const>(batch_).first(count));
     io_uring_cq_advance(&ring_, count);

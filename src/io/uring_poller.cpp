@@ -1,7 +1,8 @@
 #include "io/uring_poller.hpp"
 
-#include <exception>
+#include <new>
 #include <optional>
+#include <system_error>
 
 #include <twill/detail/io/file_operation.hpp>
 
@@ -130,11 +131,14 @@ class uring_poller final : public epoll_poller, descriptor_holder {
     if (refused_) return false;
     try {
       set_up_ring();
-    } catch (const std::exception&) {
-      ring_.reset();
-      refused_ = true;
+      return true;
+    } catch (const std::system_error& error) {
+      refused_ = error.code() != std::errc::too_many_files_open &&
+                 error.code() != std::errc::too_many_files_open_in_system;
+    } catch (const std::bad_alloc&) {
     }
-    return !refused_;
+    ring_.reset();
+    return false;
   }
 
   // Not IORING_OP_POLL_REMOVE, which gives up on a poll that is just reporting an event.
@@ -188,7 +192,7 @@ class uring_poller final : public epoll_poller, descriptor_holder {
   atomic<bool> asleep_{false};
   mutable atomic<bool> watched_from_outside_{false};  // Another event loop may sleep at any time.
   thread_mutex submitting_;
-  bool refused_ = false;
+  bool refused_ = false;  // For good, which a shortage of descriptors is not.
   std::optional<ring> ring_;
 };
 

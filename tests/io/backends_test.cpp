@@ -129,6 +129,23 @@ TEST_F(choosing, epoll_is_safe_under_a_filter_that_kills) {
   });
 }
 
+TEST_F(choosing, automatic_gets_its_ring_once_a_shortage_of_descriptors_is_over) {
+  if (TWILL_ASAN != 0) GTEST_SKIP() << "UndefinedBehaviorSanitizer needs a pipe to check a type";
+  run_apart([] {
+    unsetenv("TWILL_IO");
+    const scratch_directory directory;
+    file data = file::open(directory / "data", O_RDWR | O_CREAT);
+    runtime one({.workers = 1});
+    rlimit usual{};
+    getrlimit(RLIMIT_NOFILE, &usual);
+    for (const rlimit& limit : {rlimit{0, usual.rlim_max}, usual}) {
+      setrlimit(RLIMIT_NOFILE, &limit);
+      one.run([&] { data.write_at("kept", 0); });
+    }
+    EXPECT_EQ(ring_requests(), ring_is_possible() ? 1 : 0);
+  });
+}
+
 class backends : public testing::TestWithParam<io_backend> {
  protected:
   void SetUp() override {
