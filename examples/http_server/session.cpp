@@ -99,7 +99,7 @@ void answer_requests(Stream& client, const site& served) {
     request asked = twill::with_timeout(served.idle_timeout, [&] { return reader.read_header(); });
     if (twill::this_fiber::cancel_requested()) asked.keep_alive = false;
     respond(client, asked, served);
-    if (!asked.keep_alive) return linger(client);
+    if (!asked.keep_alive || twill::this_fiber::cancel_requested()) return linger(client);
   }
 }
 

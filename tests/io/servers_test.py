@@ -222,9 +222,11 @@ class HttpServer(unittest.TestCase):
             response(idle)
             downloader = server.connect(request("/large"))
             downloader.recv(1, socket.MSG_PEEK)
+            downloader.sendall(request("/a.txt"))  # Left unread, it would turn the close into a reset.
             server.process.terminate()
             self.assertEqual(read_to_end(idle), b"")
-            self.assertTrue(response(downloader).body == LARGE)
+            self.assertTrue(b"\r\n\r\n" + LARGE in read_to_end(downloader))
+            server.sockets.close()
             self.assertEqual(server.process.wait(PATIENCE), 0)
 
     def test_a_stalled_client_holds_a_stop_up_only_for_the_grace(self):

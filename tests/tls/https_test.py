@@ -82,6 +82,7 @@ class HttpsServer(unittest.TestCase):
             server.process.terminate()
             self.assertEqual(read_to_end(idle), b"")
             self.assertTrue((first + read_to_end(downloader)).endswith(b"\r\n\r\n" + LARGE))
+            server.sockets.close()
             self.assertEqual(server.process.wait(PATIENCE), 0)
 
     def test_mistakes_with_the_certificate_are_named(self):
