@@ -24,7 +24,8 @@ add_library(kv_command_parser STATIC kv_server/command_parser.cpp)
 target_compile_features(kv_command_parser PUBLIC cxx_std_20)
 target_include_directories(kv_command_parser PUBLIC kv_server)
 twill_set_warnings(kv_command_parser)
-twill_add_example(kv_server SOURCES kv_server/commands.cpp kv_server/main.cpp kv_server/store.cpp
+twill_add_example(kv_server
+  SOURCES kv_server/client_link.cpp kv_server/commands.cpp kv_server/main.cpp kv_server/store.cpp
   LIBRARIES kv_command_parser)
 
 if(TARGET twill::libevent)

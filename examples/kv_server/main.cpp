@@ -1,9 +1,11 @@
 // A key-value store in memory that speaks enough of Redis's protocol for redis-cli and redis-benchmark.
 
-#include <array>
+#include <chrono>
 #include <csignal>
 #include <iostream>
 #include <memory>
+#include <stdexcept>
+#include <string>
 
 #include <twill/runtime.hpp>
 #include <twill/serve.hpp>
@@ -12,12 +14,13 @@
 
 #include "../support/command_line.hpp"
 #include "../support/connections.hpp"
+#include "client_link.hpp"
 #include "command_parser.hpp"
 #include "commands.hpp"
 
 namespace {
 
-// With this much to send, a session stops reading until its client takes some.
+// With this much to send, a session runs no more commands until its client takes some.
 constexpr std::size_t reply_backlog = 64 << 10;
 
 struct settings {
@@ -26,6 +29,8 @@ struct settings {
   unsigned workers = 0;
   unsigned max_connections = 10'000;
   std::size_t max_memory = 1 << 30;
+  std::size_t max_pipeline = 64 << 20;
+  unsigned idle_timeout_ms = 300'000;
   example::command_limits limits{};
 };
 
@@ -40,24 +45,32 @@ settings parse_settings(int argc, char** argv) {
   options.add("max-memory", "BYTES", "for all keys and values", given.max_memory);
   options.add("max-command", "BYTES", "the largest command", given.limits.bytes);
   options.add("max-words", "N", "the most words in a command", given.limits.words);
+  options.add("max-pipeline", "BYTES", "input kept while a client takes no replies", given.max_pipeline);
+  options.add("idle-timeout", "MS", "drop a client that stalls for this long", given.idle_timeout_ms);
   options.parse(argc, argv);
+  if (given.idle_timeout_ms == 0) throw std::invalid_argument("--idle-timeout must be above 0");
   return given;
 }
 
 // The replies to all the commands that came in one read share a write, which is what makes pipelining pay.
-void run_session(twill::tcp_stream& client, example::store& data, const example::command_limits& limits) try {
-  example::command_parser parser(limits);
-  std::array<char, 16 << 10> buffer;
+void run_session(twill::tcp_stream& client, example::store& data, const settings& given) try {
+  example::client_link link(client, {std::chrono::milliseconds(given.idle_timeout_ms), given.max_pipeline});
+  example::command_parser parser(given.limits);
   std::string replies;
   const auto send_replies = [&] {
-    if (!replies.empty()) client.write_all(replies);
+    link.send(replies);
     replies.clear();
     if (replies.capacity() > 2 * reply_backlog) replies.shrink_to_fit();
   };
 
   for (bool goes_on = true; goes_on; send_replies()) {
-    std::string_view input(buffer.data(), client.read(buffer));
-    if (input.empty()) return;
+    std::string_view input = link.receive();
+    if (input.empty()) {
+      if (!link.overflowed()) return;
+      replies = "-ERR a pipeline is more than " + std::to_string(given.max_pipeline) +
+                " bytes ahead of its replies\r\n";
+      goes_on = false;
+    }
     while (goes_on && !input.empty()) {
       const example::parse_status status = parser.parse(input);
       if (status == example::parse_status::command) {
@@ -81,7 +94,7 @@ void run_server(const settings& given) {
   std::cout << "listening on " << listener.local_endpoint() << '\n' << std::flush;
 
   const auto server = twill::spawn([&] {
-    twill::serve(listener, [&](twill::tcp_stream& client) { run_session(client, *data, given.limits); },
+    twill::serve(listener, [&](twill::tcp_stream& client) { run_session(client, *data, given); },
                  {.max_connections = given.max_connections});
   });
   stop.wait();

@@ -9,6 +9,13 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "io"))
 from servers_test import LARGE, PATIENCE, Server, read_to_end, reset
 
+WORD = b"w" * 60_000
+ECHOED = b"$%d\r\n%s\r\n" % (len(WORD), WORD)
+ECHO = b"*2\r\n$4\r\nECHO\r\n" + ECHOED
+# More commands than the kernel can hold on their way in, with their replies on the way out.
+RMEM, WMEM = (int(Path(f"/proc/sys/net/ipv4/tcp_{way}mem").read_text().split()[-1]) for way in "rw")
+FLOOD = (RMEM + 2 * WMEM + (4 << 20)) // len(WORD)
+
 
 def redis(tool, server, *arguments, text=b""):
     command = [f"redis-{tool}", "-h", "127.0.0.1", "-p", str(server.port), *map(str, arguments)]
@@ -56,6 +63,22 @@ class KvServer(unittest.TestCase):
             self.assertIn(b"errors: 0, replies: 20000", redis("cli", server, "--pipe", text=b"INCR m\r\n" * 20_000).stdout)
             self.assertEqual(talk(server, b"INCR n\r\n" * 3000 + b"QUIT\r\nPING\r\n"),
                              b"".join(b":%d\r\n" % n for n in range(1, 3001)) + b"+OK\r\n")
+
+    def test_a_pipeline_larger_than_the_kernels_buffers_may_be_sent_before_any_reply_is_read(self):
+        with Server("kv_server", "--max-pipeline", len(ECHO) * FLOOD) as server:
+            self.assertTrue(talk(server, ECHO * FLOOD) == ECHOED * FLOOD)
+
+    def test_a_pipeline_past_the_limit_is_answered_in_part_and_then_refused(self):
+        with Server("kv_server", "--max-pipeline", 100_000) as server:
+            answered, _, refusal = talk(server, ECHO * FLOOD).partition(b"-")
+            self.assertEqual(refusal, b"ERR a pipeline is more than 100000 bytes ahead of its replies\r\n")
+            self.assertTrue(answered and answered == ECHOED * (len(answered) // len(ECHOED)))
+
+    def test_clients_that_stall_are_dropped(self):
+        with Server("kv_server", "--idle-timeout", 200, "--max-connections", 1) as server:
+            self.assertEqual(read_to_end(server.connect(b"*2\r\n$3\r\nGE")), b"")
+            server.connect(b"SET a %s\n" % WORD + b"GET a\n" * 2000)
+            self.assertEqual(talk(server, b"PING\n"), b"+PONG\r\n")  # It needs the one place.
 
     def test_a_command_past_the_limit_is_refused_before_it_has_come(self):
         with Server("kv_server", "--max-command", 1000) as server:
