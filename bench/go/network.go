@@ -5,11 +5,18 @@ import (
 	"io"
 	"net"
 	"os"
+	"runtime"
 	"time"
 )
 
 func init() {
 	workloads["hello"] = hello
+	workloads["hello_busy"] = func(given parameters) {
+		for range 4 {
+			go compute()
+		}
+		hello(given)
+	}
 	workloads["bulk"] = func(given parameters) { timeWarm(given.size, sendInBulk) }
 	workloads["accepts"] = func(given parameters) {
 		timeWarm(given.size, func(count int) int { return makeConnections(count, given.argument) })
@@ -38,6 +45,14 @@ func answer(client net.Conn) {
 				}
 			}
 		}
+	}
+}
+
+func compute() {
+	for {
+		for start := time.Now(); time.Since(start) < 100*time.Microsecond; {
+		}
+		runtime.Gosched()
 	}
 }
 

@@ -1,4 +1,5 @@
-"""Builds twill and its peers, runs them interleaved in fresh processes, and prints a Markdown table."""
+"""Builds twill and its peers, runs them interleaved in fresh processes, and prints a Markdown table.
+Leaves the table and a chart in build/bench, as results.md and results.svg."""
 
 import argparse
 import fnmatch
@@ -10,9 +11,9 @@ import resource
 import sys
 from pathlib import Path
 
-from . import measures, table
+from . import chart, measures, table
 from .process import Failure, Job
-from .programs import PROGRAMS, install
+from .programs import BUILD, LOAD, PROGRAMS, install
 from .rows import ROWS
 
 
@@ -102,19 +103,43 @@ def machine():
     return f"{model[1] if model else platform.machine()}, {cpus} CPUs, Linux {platform.release()}"
 
 
-def print_table(args, names):
+def report(args, names):
     """Returns whether every program gave its results."""
     peers = [name for name in names if any(name in row.peers for row in args.rows)]
     scale = "" if args.scale == 1 else f" Sizes are scaled by {args.scale:g}."
-    print(f"{machine()}.{scale} In brackets: the range of the runs, over the figure.\n")
-    print(table.header(peers), flush=True)
     complete = True
-    for row in args.rows:
-        for workers in worker_counts(row, args) if programs_of(row, args) else ():
-            samples = sample_row(row, workers, args)
-            complete &= all(samples.values())
-            print(table.row_line(row, workers, samples, peers), flush=True)
+    bars = []
+    with (BUILD / "results.md").open("w") as results:
+
+        def show(text):
+            for output in (sys.stdout, results):
+                print(text, file=output, flush=True)
+
+        show(f"{machine()}.{scale} In brackets: the range of the runs, over the figure.\n")
+        show(table.header(peers))
+        for row in args.rows:
+            for workers in worker_counts(row, args) if programs_of(row, args) else ():
+                samples = sample_row(row, workers, args)
+                complete &= all(samples.values())
+                show(table.row_line(row, workers, samples, peers))
+                bars += table.bars(row, workers, samples)
+    (BUILD / "results.svg").unlink(missing_ok=True)
+    if bars:
+        chart.draw(bars, BUILD / "results.svg")
     return complete
+
+
+def prepare(args, names):
+    if not names:
+        raise Failure("none of those programs takes part in those rows")
+    used = {row.measure for row in args.rows}
+    install("chart", *(["network"] if measures.under_wrk in used else []))
+    programs = [PROGRAMS[name] for name in names] + ([LOAD] if measures.at_fixed_rate in used else [])
+    for program in () if args.no_build else programs:
+        program.build(program)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    BUILD.mkdir(parents=True, exist_ok=True)
 
 
 def main():
@@ -126,17 +151,7 @@ def main():
 
     names = [name for name in PROGRAMS if any(name in programs_of(row, args) for row in args.rows)]
     try:
-        if not names:
-            raise Failure("none of those programs takes part in those rows")
-        if any(row.measure is measures.under_wrk for row in args.rows):
-            install("network")
-        for name in () if args.no_build else names:
-            PROGRAMS[name].build(PROGRAMS[name])
+        prepare(args, names)
+        return 0 if args.build_only or report(args, names) else 1
     except Failure as failure:
         return f"bench: {failure}"
-    if args.build_only:
-        return 0
-
-    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    return 0 if print_table(args, names) else 1

@@ -1,5 +1,6 @@
 """The ways to measure a job. Each runs it once, in a fresh process, and returns results by name."""
 
+import contextlib
 import dataclasses
 import http.client
 import os
@@ -7,7 +8,8 @@ import re
 import subprocess
 import time
 
-from .process import Failure, Process, pin_to
+from .process import Failure, Job, Process, pin_to
+from .programs import LOAD
 
 
 def reported(job):
@@ -71,8 +73,9 @@ def check_hello(job, port):
         connection.close()
 
 
-def under_wrk(job):
-    """A server's CPU time for each request, with wrk on another CPU for `size` seconds."""
+@contextlib.contextmanager
+def hello_server(job):
+    """Runs the server on one CPU. Gives its process, its port, and another CPU for the client."""
     cpus = sorted(os.sched_getaffinity(0))
     if len(cpus) < 2:
         raise Failure("the network rows need two CPUs")
@@ -81,11 +84,25 @@ def under_wrk(job):
         server.run_until("port")
         port = int(server.results["port"])
         check_hello(job, port)
+        yield server, port, cpus[1]
+
+
+def under_wrk(job):
+    """A server's CPU time for each request, under wrk for `size` seconds."""
+    with hello_server(job) as (server, port, cpu):
         before = server.cpu_seconds()
         command = ["wrk", "-t1", f"-c{job.argument}", f"-d{job.size}s", "--timeout=10s", f"http://127.0.0.1:{port}/"]
-        output = subprocess.run(command, preexec_fn=pin_to(cpus[1]), capture_output=True, text=True)
+        output = subprocess.run(command, preexec_fn=pin_to(cpu), capture_output=True, text=True)
         seconds = server.cpu_seconds() - before
     requests = re.search(r"([1-9]\d*) requests in", output.stdout)
     if not requests or re.search("Socket errors|Non-2xx", output.stdout):
         raise Failure(f"wrk had errors against {job}\n{output.stdout}{output.stderr}")
     return {"cpu_us": seconds * 1e6 / int(requests[1])}
+
+
+def at_fixed_rate(job):
+    """Percentiles of a server's latency, at 10,000 requests a second for `size` seconds."""
+    with hello_server(job) as (_, port, cpu):
+        with Process(Job(LOAD.executable, "fixed_rate", job.argument, job.size, port, ()), cpu=cpu) as client:
+            client.run_until("done")
+            return client.results

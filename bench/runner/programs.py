@@ -93,3 +93,5 @@ PROGRAMS = {
     "tokio": Program("tokio", BUILD / "tokio/release/bench_tokio", build_tokio, ("tokio",), tokio_configurations),
     "epoll": Program("epoll loop", BUILD / "bench/bench_epoll", build_cpp),
 }
+
+LOAD = Program("the fixed-rate client", BUILD / "bench/bench_load", build_cpp)

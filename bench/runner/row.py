@@ -13,6 +13,9 @@ class Ratio:
     limit: Union[float, dict]
     of: tuple = ()  # The peers that count. By default, all those of the row.
 
+    def limit_for(self, workers):
+        return self.limit.get(workers) if isinstance(self.limit, dict) else self.limit
+
 
 @dataclass(frozen=True)
 class AtMost:

@@ -9,6 +9,10 @@ NETWORK = dict(
     workload="hello", size=2, metric="cpu_us", targets=(Ratio(1.05, of=("epoll",)), Ratio(0.75, of=("go",))),
     workers=(1,), peers=("go", "tokio", "epoll"), measure=measures.under_wrk, summary=median, tune_peers=False,
 )
+LATENCY = dict(
+    size=2, argument=100, workers=(1,), peers=("go", "tokio"), measure=measures.at_fixed_rate, summary=median,
+    tune_peers=False,
+)
 BESIDE_GO = dict(metric="ns", peers=("go",), tune_peers=False)
 BULK = dict(workload="bulk", size=500, **BESIDE_GO)
 ACCEPTS = dict(workload="accepts", size=4000, argument=32, **BESIDE_GO)
@@ -67,6 +71,10 @@ ROWS = [
         argument=100, subject_workload="hello_uring", **NETWORK),
     Row("network_1000_uring", "hello server on io_uring, 1,000 connections (µs of CPU a request)",
         argument=1000, subject_workload="hello_uring", **NETWORK),
+    *(Row(f"latency{suffix}_{percentile}", f"{percentile} of the hello server at 10,000 requests a second{beside} (µs)",
+          f"hello{suffix}", metric=percentile, targets=(Ratio(1.0),) if percentile == "p99" else (), **LATENCY)
+      for suffix, beside in (("", ""), ("_busy", ", beside four computing fibers"))
+      for percentile in ("p50", "p99", "p99.9")),
     Row("bulk", "bulk TCP on one connection (ns a MiB)", **BULK),
     Row("bulk_uring", "bulk TCP on io_uring (ns a MiB)", subject_workload="bulk_uring", **BULK),
     Row("accepts", "connect, accept, echo a byte and close, 32 at once (ns a connection)", **ACCEPTS),

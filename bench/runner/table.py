@@ -41,15 +41,29 @@ def judge(row, target, workers, figures):
         figure = figures.get(row.subject)
         return None, f"at most {number(target.limit)}", None if figure is None else figure <= target.limit
     value = ratio(row, figures, target.of or row.peers)
-    limit = target.limit.get(workers) if isinstance(target.limit, dict) else target.limit
+    limit = target.limit_for(workers)
     if limit is None:
         return value, "", None
     names = " or ".join(PROGRAMS[peer].title for peer in target.of)
     return value, f"{limit} of {names}" if names else str(limit), None if value is None else value <= limit
 
 
+def figures_of(row, samples):
+    return {name: row.summary(values) for name, values in samples.items() if values}
+
+
+def bars(row, workers, samples):
+    """What the chart shows of a row: each ratio that has a target."""
+    for target in row.targets:
+        value, _, met = judge(row, target, workers, figures_of(row, samples))
+        if value is not None and met is not None:
+            against = f", to {PROGRAMS[target.of[0]].title}" if len(target.of) == 1 else ""
+            on = f", {workers} workers" if workers > 1 else ""
+            yield f"{row.name}{on}{against}", value, target.limit_for(workers)
+
+
 def row_line(row, workers, samples, peers):
-    figures = {name: row.summary(values) for name, values in samples.items() if values}
+    figures = figures_of(row, samples)
     verdicts = [judge(row, target, workers, figures) for target in row.targets]
     return line([
         row.title,

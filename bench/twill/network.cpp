@@ -23,11 +23,22 @@ void answer(twill::tcp_stream client) {
   }
 }
 
-// Serves for `size` seconds.
-template <io_backend Backend>
+// Computes for 100 µs at a time.
+void compute() {
+  for (;;) {
+    const auto end = bench::clock::now() + std::chrono::microseconds(100);
+    while (bench::clock::now() < end) {
+    }
+    twill::this_fiber::yield();
+  }
+}
+
+// Serves for `size` seconds, beside `Computing` fibers that are always busy.
+template <io_backend Backend, int Computing = 0>
 void hello(bench::parameters given) {
   alarm(static_cast<unsigned>(given.size));
   twill::runtime{{.workers = given.workers, .io = Backend}}.run([] {
+    for (int i = 0; i < Computing; ++i) twill::go(compute);
     auto listener = twill::tcp_listener::bind("127.0.0.1", 0);
     bench::report("port", listener.local_endpoint().port());
     twill::serve(listener, answer);
@@ -91,8 +102,9 @@ void accepts(bench::parameters given) {
 }
 
 const bench::workload workloads[] = {
-    {"hello", hello<io_backend::automatic>},     {"hello_uring", hello<io_backend::io_uring>},
-    {"bulk", bulk<io_backend::automatic>},       {"bulk_uring", bulk<io_backend::io_uring>},
-    {"accepts", accepts<io_backend::automatic>}, {"accepts_uring", accepts<io_backend::io_uring>}};
+    {"hello", hello<io_backend::automatic>},        {"hello_uring", hello<io_backend::io_uring>},
+    {"bulk", bulk<io_backend::automatic>},          {"bulk_uring", bulk<io_backend::io_uring>},
+    {"accepts", accepts<io_backend::automatic>},    {"accepts_uring", accepts<io_backend::io_uring>},
+    {"hello_busy", hello<io_backend::automatic, 4>}};
 
 }  // namespace

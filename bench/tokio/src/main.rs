@@ -24,7 +24,8 @@ fn main() {
         "sleep_batch" => sleep::sleep_batch(given),
         "lateness" => sleep::lateness(given),
         "park" => memory::park(given),
-        "hello" => network::hello(given),
+        "hello" => network::hello(given, 0),
+        "hello_busy" => network::hello(given, 4),
         other => panic!("no workload is called {other}"),
     }
     harness::checkpoint("done");

@@ -1,5 +1,5 @@
 use crate::harness::*;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpSocket, TcpStream};
 
@@ -29,13 +29,26 @@ async fn answer(mut client: TcpStream) -> std::io::Result<()> {
     }
 }
 
-pub fn hello(given: Parameters) {
+async fn compute() {
+    loop {
+        let start = Instant::now();
+        while start.elapsed() < Duration::from_micros(100) {}
+        tokio::task::yield_now().await;
+    }
+}
+
+pub fn hello(given: Parameters, computing: usize) {
     // A thread keeps the time, so that the runtime needs no timer driver.
     std::thread::spawn(move || {
         std::thread::sleep(Duration::from_secs(given.size as u64));
         std::process::exit(0);
     });
-    run(&builder(given).enable_io().build().unwrap(), async {
+    let mut builder = builder(given);
+    if computing > 0 {
+        builder.event_interval(1); // By default it may run 61 tasks between two polls.
+    }
+    run(&builder.enable_io().build().unwrap(), async move {
+        spawn_all(computing, |_| compute());
         let socket = TcpSocket::new_v4().unwrap();
         socket.bind("127.0.0.1:0".parse().unwrap()).unwrap();
         let listener = socket.listen(4096).unwrap();
