@@ -5,6 +5,7 @@ twill_add_component(hooks
     children.cpp
     condition.cpp
     connections.cpp
+    contested_call.cpp
     descriptor_call.cpp
     descriptor_notes.cpp
     descriptors.cpp

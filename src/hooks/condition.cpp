@@ -116,6 +116,7 @@ int wait_until(pthread_cond_t* condition, pthread_mutex_t* mutex, time_limit lim
 void let_threads_start_waiting(const pthread_cond_t* condition) {
   stand_in& proxy = stand_in_for(condition);
   if (proxy.threads.load(relaxed) == 0) return;
+  const critical_section not_preempted;  // The next signaller on this thread would block it for good.
   libc::pthread_mutex_lock(&proxy.mutex);
   libc::pthread_mutex_unlock(&proxy.mutex);
 }

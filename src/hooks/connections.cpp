@@ -1,5 +1,6 @@
 // connect and accept, which have no flag against blocking.
 #include "hooks/caller.hpp"
+#include "hooks/contested_call.hpp"
 #include "hooks/descriptor_call.hpp"
 #include "hooks/offloading.hpp"
 #include "io/system_calls.hpp"
@@ -45,15 +46,19 @@ long accept_in_place(int fd, peer from, int flags) {
   return outcome_of(libc::accept4(fd, from.address, from.size, flags));
 }
 
-long accept_elsewhere(host& under, descriptor_notes& notes, int fd, peer from, int flags) {
+long accept_contested(descriptor_ref listener, peer from, int flags) {
+  return take_contested(listener, [&] { return accept_in_place(listener.number(), from, flags); });
+}
+
+long accept_elsewhere(host& under, descriptor_notes& notes, descriptor_ref listener, peer from, int flags) {
   struct connection {
     long fd;
     sockaddr_storage address;
     socklen_t size;
   };
-  const connection made = offloaded(under, call::accept, [fd, flags, &notes] {
+  const connection made = offloaded(under, call::accept, [listener, flags, &notes] {
     connection taken{.fd = 0, .address = {}, .size = sizeof(sockaddr_storage)};
-    taken.fd = accept_in_place(fd, {reinterpret_cast<sockaddr*>(&taken.address), &taken.size}, flags);
+    taken.fd = accept_contested(listener, {reinterpret_cast<sockaddr*>(&taken.address), &taken.size}, flags);
     notes.accepting.store(false, release);
     return taken;
   });
@@ -66,21 +71,23 @@ long accept_elsewhere(host& under, descriptor_notes& notes, int fd, peer from, i
 
 // O_NONBLOCK on a listener would show to all who share it. So a connection is taken only once poll has seen
 // one, and by one caller at a time. If an unseen rival may take it first, a pool thread runs the risk of
-// blocking.
-long accept_now(host& under, descriptor_call& accepting, int fd, peer from, int flags) {
+// blocking for a moment, or with no host the caller does. Gives -EBUSY if another caller is at it.
+long accept_now(host* under, int fd, peer from, int flags) {
   const long status = sys::call(SYS_fcntl, fd, F_GETFL);
   if (status < 0 || (status & O_NONBLOCK) != 0) return accept_in_place(fd, from, flags);
   descriptor_notes* const notes = add_notes(fd);
   if (notes == nullptr) return -ENOMEM;
-  if (notes->accepting.exchange(true, acquire)) {
-    accepting.pause_next();
-    return -EAGAIN;
-  }
+  if (notes->accepting.exchange(true, acquire)) return -EBUSY;
   long result = -EAGAIN;
   if (poll_now(fd, POLLIN) != 0) {
     const bool size_is_usable = from.address == nullptr || from.size != nullptr;
-    if (!is_private(*notes) && size_is_usable) return accept_elsewhere(under, *notes, fd, from, flags);
-    result = accept_in_place(fd, from, flags);
+    if (is_private(*notes)) {
+      result = accept_in_place(fd, from, flags);
+    } else if (under != nullptr && size_is_usable) {
+      return accept_elsewhere(*under, *notes, find_descriptor(fd), from, flags);
+    } else {
+      result = accept_contested(find_descriptor(fd), from, flags);
+    }
   } else if (socket_option(fd, SO_ACCEPTCONN) != 1) {
     result = accept_in_place(fd, from, flags);  // It fails at once.
   }
@@ -99,13 +106,24 @@ int accept_any_way(int fd, peer from, int flags) {
   if (under == nullptr) return accept_plainly(fd, from, flags);
   descriptor_call accepting(*under, call::accept, fd, POLLIN);
   if (accepting.declined()) return accept_plainly(fd, from, flags);
-  return static_cast<int>(
-      accepting.finish(accepting.run([&] { return accept_now(*under, accepting, fd, from, flags); })));
+  return static_cast<int>(accepting.finish(accepting.run([&]() -> long {
+    const long result = accept_now(under, fd, from, flags);
+    if (result != -EBUSY) return result;
+    accepting.pause_next();
+    return -EAGAIN;
+  })));
 }
 
 }  // namespace
 
 void link_connections() noexcept {}
+
+int accept_without_waiting(int fd, sockaddr* address, socklen_t* size) {
+  const auto accepted = static_cast<int>(accept_now(nullptr, fd, {address, size}, 0));
+  if (accepted < 0) return fail_with(accepted == -EBUSY ? EAGAIN : -accepted);
+  note_opened(accepted, file_kind::socket, origin::accept, false);
+  return accepted;
+}
 
 TWILL_HOOK(int, connect, int fd, const sockaddr* address, socklen_t size) {
   if (host* const under = host_for(call::connect)) {

@@ -11,6 +11,8 @@ descriptor_notes* notes_if_seen(int fd) noexcept {
   return notes != nullptr && notes->seen_opening.load(relaxed) ? notes : nullptr;
 }
 
+bool has_closed(descriptor_ref file) noexcept { return file.entry != nullptr && !file.is_open(); }
+
 long error_of(wait_end end) noexcept {
   switch (end) {
     case wait_end::closed:
@@ -73,10 +75,12 @@ bool descriptor_call::input_has_ended() const noexcept {
 long descriptor_call::begin() noexcept {
   if (&host_ == &fibers) {
     const bool input = request_.events == POLLIN;
-    if (input && is_cancelled(host_) && blocks()) return -ECANCELED;
-    if (--this_thread().budget < 0 && (input || kind_of(request_.fd) == file_kind::socket) && blocks())
+    if (--this_thread().budget < 0 && (input || kind_of(request_.fd) == file_kind::socket) && blocks()) {
+      const descriptor_ref file = find_descriptor(request_.fd);
       fiber_host::take_turns();
-    return 0;
+      if (has_closed(file)) return -EBADF;
+    }
+    return input && is_cancelled(host_) && blocks() ? -ECANCELED : 0;
   }
   if (!rules_.wait_first || !may_wait()) return 0;
   const wait_end end = suspend(false);
@@ -88,8 +92,9 @@ wait_end descriptor_call::suspend(bool for_edge) noexcept {
   const clock::time_point deadline = rules_.patience ? deadline_after(*rules_.patience) : deadline_;
   if (std::exchange(pauses_, false)) {
     deadline_ = std::min(deadline_, deadline);  // Pauses use up one patience between them.
+    const descriptor_ref file = find_descriptor(request_.fd);
     const wait_end end = host_.wait({}, std::min(deadline_, retries_.next()));
-    if (edges_.target().entry != nullptr && !edges_.target().is_open()) return wait_end::closed;
+    if (has_closed(file)) return wait_end::closed;
     return end == wait_end::timed_out && clock::now() < deadline_ ? wait_end::ready : end;
   }
   if (for_edge) return fiber_host::wait_for_edge(edges_, what_, deadline);

@@ -18,12 +18,30 @@ constinit atomic<std::uint32_t> forks{0};
 alignas(cache_line) constinit atomic<std::uint64_t> epoch{1};
 alignas(cache_line) constinit atomic<std::uint64_t> closed{0};
 
-[[gnu::constructor(101)]] void count_forks() noexcept {
-  pthread_atfork([] { forks.fetch_add(1, relaxed); }, nullptr, nullptr);
+// Whoever was accepting is a thread of the parent's.
+void forget_acceptors() noexcept {
+  table.for_each([](descriptor_notes& notes) {
+    if (notes.accepting.load(relaxed)) notes.accepting.store(false, relaxed);
+  });
 }
 
-void reset(descriptor_notes& notes, file_kind kind, bool seen_opening) noexcept {
-  notes.kind.store(kind, relaxed);
+[[gnu::constructor(101)]] void count_forks() noexcept {
+  pthread_atfork([] { forks.fetch_add(1, relaxed); }, nullptr, &forget_acceptors);
+}
+
+std::uint64_t dated(file_kind kind, descriptor_ref file) noexcept {
+  return file.generation + static_cast<std::uint64_t>(kind);
+}
+
+file_kind noted_kind(int fd) noexcept {
+  const descriptor_notes* const notes = find_notes(fd);
+  if (notes == nullptr) return file_kind::unknown;
+  const std::uint64_t kind = notes->dated_kind.load(relaxed) - find_descriptor(fd).generation;
+  return kind <= descriptor::user_mask ? static_cast<file_kind>(kind) : file_kind::unknown;
+}
+
+void reset(descriptor_notes& notes, std::uint64_t dated_kind, bool seen_opening) noexcept {
+  notes.dated_kind.store(dated_kind, relaxed);
   notes.seen_opening.store(seen_opening, relaxed);
   notes.accepting.store(false, relaxed);
   notes.private_since.store(0, relaxed);
@@ -32,7 +50,9 @@ void reset(descriptor_notes& notes, file_kind kind, bool seen_opening) noexcept 
 
 descriptor_notes* start_notes(int fd, file_kind kind) noexcept {
   descriptor_notes* const notes = add_notes(fd);
-  if (notes != nullptr) reset(*notes, kind, fresh_descriptor(fd).entry != nullptr);
+  if (notes == nullptr) return nullptr;
+  const descriptor_ref file = fresh_descriptor(fd);
+  reset(*notes, dated(kind, file), file.entry != nullptr);
   return notes;
 }
 
@@ -57,21 +77,19 @@ int highest_noted() noexcept { return highest.load(relaxed); }
 // If the number changes hands unseen, a call on what is no socket says so. Nothing would say so of a pipe,
 // which is why those are looked at afresh.
 file_kind kind_of(int fd) noexcept {
-  const descriptor_notes* const known = find_notes(fd);
-  const file_kind noted = known != nullptr ? known->kind.load(relaxed) : file_kind::unknown;
+  const file_kind noted = noted_kind(fd);
   if (noted == file_kind::socket || noted == file_kind::stored) return noted;
   const errno_keeper keeper;
   struct stat status{};
   if (fstat(fd, &status) != 0) return file_kind::stored;
   const file_kind kind = kind_of_mode(status.st_mode);
-  if (descriptor_notes* const notes = add_notes(fd)) notes->kind.store(kind, relaxed);
+  if (descriptor_notes* const notes = add_notes(fd))
+    notes->dated_kind.store(dated(kind, find_descriptor(fd)), relaxed);
   return kind;
 }
 
 bool might_block(int fd) noexcept {
-  const descriptor_notes* const known = find_notes(fd);
-  return (known != nullptr && known->kind.load(relaxed) == file_kind::other) ||
-         kind_of(fd) != file_kind::stored;
+  return noted_kind(fd) == file_kind::other || kind_of(fd) != file_kind::stored;
 }
 
 bool is_private(const descriptor_notes& notes) noexcept {
@@ -98,11 +116,15 @@ void note_closing(int fd) noexcept {
   if (fd < 0 || in_vfork_child()) return;
   const errno_keeper keeper;
   if (descriptor_notes* const notes = find_notes(fd)) {
-    reset(*notes, file_kind::unknown, false);
+    reset(*notes, 0, false);
     notes->closed_at.store(closed.fetch_add(1, relaxed) + 1, relaxed);
   }
   if (descriptor_policy* const listener = policy()) listener->closing(fd);
   retire_descriptor(fd);
+}
+
+void note_replaced_unseen(int fd) noexcept {
+  if (descriptor_notes* const notes = find_notes(fd)) reset(*notes, 0, false);
 }
 
 std::uint64_t closings() noexcept { return closed.load(relaxed); }

@@ -19,7 +19,8 @@ enum class file_kind : std::uint8_t {
 
 // A program orders its own opening, use and closing of a descriptor, so every access is relaxed.
 struct descriptor_notes {
-  atomic<file_kind> kind;
+  /// A file_kind plus the io layer's generation, since twill closes its own sockets without the hooks.
+  atomic<std::uint64_t> dated_kind;
   atomic<bool> seen_opening;  ///< Then the io layer has forgotten the number's last file.
   atomic<bool> accepting;     ///< A caller is between finding a connection queued and taking it.
   /// 1 more than the process's forks when it was opened, or 0 once somebody may accept on it unseen.
@@ -53,6 +54,7 @@ bool is_private(const descriptor_notes& notes) noexcept;
 void note_opened(int fd, file_kind kind, origin from, bool nonblocking) noexcept;
 void note_duplicated(int original, int copy) noexcept;
 void note_closing(int fd) noexcept;
+void note_replaced_unseen(int fd) noexcept;
 
 /// How many descriptors have been closed.
 std::uint64_t closings() noexcept;

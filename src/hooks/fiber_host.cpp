@@ -70,10 +70,18 @@ class job_operation final : public offload_operation {
   blocking_job& job_;
 };
 
+// A cancelled fiber does not park, and foreign code may well try again for ever.
+template <wait_operation Operation>
+wait_status park_or_take_turns(fiber_record& self, Operation& operation, clock::time_point deadline) {
+  const wait_status status = park_on(self, operation, deadline);
+  if (status == wait_status::interrupted) checkpoint();
+  return status;
+}
+
 wait_end sleep_until(fiber_record& self, clock::time_point deadline) {
   if (deadline <= clock::now()) yield_fiber(self);
   sleep_operation operation;
-  return end_of(park_on(self, operation, deadline));
+  return end_of(park_or_take_turns(self, operation, deadline));
 }
 
 bool any_is_ready(std::span<const pollfd> requests) {
@@ -96,7 +104,7 @@ wait_end wait_for_any(fiber_record& self, std::span<const pollfd> requests, cloc
   }
   if (operation->nodes.empty()) return sleep_until(self, deadline);
   if (counts_edges && any_is_ready(requests)) return wait_end::ready;
-  const wait_status status = park_on(self, *operation, deadline);
+  const wait_status status = park_or_take_turns(self, *operation, deadline);
   for (const readiness_wait& node : operation->nodes) {
     if (const wait_end end = end_of(status, node); end != end_of(status)) return end;
   }
@@ -131,7 +139,7 @@ wait_end fiber_host::wait_for_edge(const readiness_wait& observed, call what,
                             : observed.events() == poll_in ? reading
                                                            : writing;
     const off_stack<edge_operation> operation(observed, kind);
-    const wait_status status = park_on(self, *operation, deadline);
+    const wait_status status = park_or_take_turns(self, *operation, deadline);
     return end_of(status, *operation);
   } catch (const std::bad_alloc&) {
     return wait_end::failed;

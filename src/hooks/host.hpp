@@ -9,6 +9,7 @@
 #pragma once
 
 #include <poll.h>
+#include <sys/socket.h>
 #include <sys/time.h>
 
 #include <cstdint>
@@ -78,7 +79,8 @@ class blocking_job {
   blocking_job& operator=(const blocking_job&) = delete;
   virtual ~blocking_job() = default;
 
-  /// Makes the call. It carries errno and h_errno there and back by itself.
+  /// Makes the call. It carries errno and h_errno there and back by itself. A lookup may be run again in the
+  /// child of a fork, however far it had got.
   virtual void run() noexcept = 0;
 
   const call purpose;
@@ -126,6 +128,9 @@ class host {
 /// Makes `guest` the calling thread's host in place of the fibers' own, or undoes that if it is null. Returns
 /// the one before. Under a guest, pthread locks are the plain calls. Using this links all of the hooks.
 host* set_thread_host(host* guest) noexcept;
+
+/// accept(2), except that it gives EAGAIN if nobody is pending, even on a blocking listener.
+int accept_without_waiting(int fd, sockaddr* address, socklen_t* size);
 
 /// What made a descriptor.
 enum class origin : std::uint8_t { socket, accept, other };

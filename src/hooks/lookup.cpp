@@ -48,17 +48,17 @@ struct found_addresses {
 
 struct found_names {
   int status;
-  std::string host_name;
-  std::string service;
+  char host_name[NI_MAXHOST];
+  char service[NI_MAXSERV];
 };
 
 // libc writes only to buffers that are given and not empty.
-std::string buffer_like(const char* buffer, socklen_t size) {
-  return std::string(buffer != nullptr ? std::min<socklen_t>(size, NI_MAXHOST) : 0, '\0');
+socklen_t room_in(const char* buffer, socklen_t size, socklen_t most) noexcept {
+  return buffer != nullptr ? std::min(size, most) : 0;
 }
 
-void copy_out(const std::string& found, char* into) noexcept {
-  if (!found.empty()) std::memcpy(into, found.c_str(), std::strlen(found.c_str()) + 1);
+void copy_out(const char* found, char* into, socklen_t size) noexcept {
+  if (into != nullptr && size != 0) std::memcpy(into, found, std::strlen(found) + 1);
 }
 
 }  // namespace
@@ -96,19 +96,17 @@ TWILL_HOOK(int, getnameinfo, const sockaddr* address, socklen_t address_size, ch
     sockaddr_storage own{};
     const auto own_size = std::min<socklen_t>(address_size, sizeof own);
     std::memcpy(&own, address, own_size);
-    auto work =
-        [own, own_size, flags,
-         found = found_names{0, buffer_like(name, name_size), buffer_like(service, service_size)}]() mutable {
-          found.status =
-              libc::getnameinfo(reinterpret_cast<const sockaddr*>(&own), own_size, found.host_name.data(),
-                                static_cast<socklen_t>(found.host_name.size()), found.service.data(),
-                                static_cast<socklen_t>(found.service.size()), flags);
-          return std::move(found);
-        };
-    const found_names found = offloaded(*under, call::lookup, std::move(work));
+    const auto work = [own, own_size, flags, name_room = room_in(name, name_size, NI_MAXHOST),
+                       service_room = room_in(service, service_size, NI_MAXSERV)] {
+      found_names found{};
+      found.status = libc::getnameinfo(reinterpret_cast<const sockaddr*>(&own), own_size, found.host_name,
+                                       name_room, found.service, service_room, flags);
+      return found;
+    };
+    const found_names found = offloaded(*under, call::lookup, work);
     if (found.status == 0) {
-      copy_out(found.host_name, name);
-      copy_out(found.service, service);
+      copy_out(found.host_name, name, name_size);
+      copy_out(found.service, service, service_size);
     }
     return found.status;
   });

@@ -51,11 +51,6 @@ bool carries_descriptors(msghdr& message) noexcept {
 
 pieces pieces_of(const msghdr& message) noexcept { return {message.msg_iov, message.msg_iovlen}; }
 
-void aim_at(msghdr& message, std::span<const iovec> buffers) noexcept {
-  message.msg_iov = const_cast<iovec*>(buffers.data());
-  message.msg_iovlen = buffers.size();
-}
-
 long receive(descriptor_call& transfer, int fd, void* into, std::size_t size, int flags, sockaddr* address,
              socklen_t* address_size) {
   const auto attempt = [&](std::size_t done) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstring>
+#include <memory>
 #include <new>
 #include <type_traits>
 #include <utility>
@@ -19,7 +20,7 @@ class job_for final : public blocking_job {
   void run() noexcept override {
     errno = error_;
     h_errno = host_error_;
-    result_ = work_();
+    std::construct_at(&result_, work_());  // It owns nothing yet, or a fork has caught it half written.
     error_ = errno;
     host_error_ = h_errno;
   }

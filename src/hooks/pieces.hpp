@@ -1,5 +1,6 @@
 #pragma once
 
+#include <sys/socket.h>
 #include <sys/uio.h>
 
 #include <cstddef>
@@ -31,5 +32,10 @@ class pieces {
   std::size_t count_;
   iovec partial_{};
 };
+
+inline void aim_at(msghdr& message, std::span<const iovec> buffers) noexcept {
+  message.msg_iov = const_cast<iovec*>(buffers.data());
+  message.msg_iovlen = buffers.size();
+}
 
 }  // namespace twill::detail::hooks

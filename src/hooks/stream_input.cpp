@@ -1,6 +1,9 @@
 // stdio's reads from pipes, sockets and terminals.
+#include <stdio_ext.h>
+
 #include <string_view>
 
+#include "base/system.hpp"
 #include "hooks/descriptor_call.hpp"
 #include "hooks/streams.hpp"
 
@@ -28,6 +31,16 @@ bool await_input(host& under, FILE* stream) {
   return false;
 }
 
+// Before it reads, libc writes out the stream's own output, and for an interactive stream a prompt on stdout.
+// No input may come until then. A stream that has no buffer yet may turn out to be interactive.
+bool flush_before_input(FILE* stream) {
+  if ((__flbf(stream) != 0 || __fbufsize(stream) <= 1) && __flbf(stdout) != 0) {
+    const errno_keeper keeper;
+    fflush(stdout);
+  }
+  return __fpending(stream) == 0 || fflush(stream) == 0;
+}
+
 // Gives `in_place()` if the buffer `suffices`, and otherwise `elsewhere()` once there is input.
 template <class Result, class Suffices, class InPlace, class Elsewhere>
 Result read_stream(host& under, FILE* stream, Result failure, Suffices suffices, InPlace in_place,
@@ -38,7 +51,7 @@ Result read_stream(host& under, FILE* stream, Result failure, Suffices suffices,
     // After an ungetc, more may lie behind the bytes that were pushed back.
     empty = buffered(*stream).empty() && stream->_IO_save_base == nullptr;
   }
-  return !empty || await_input(under, stream) ? elsewhere() : failure;
+  return !empty || (flush_before_input(stream) && await_input(under, stream)) ? elsewhere() : failure;
 }
 
 // Has a pool thread `fill` up to `size` bytes of the caller's. Gives how many it did.

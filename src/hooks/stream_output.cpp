@@ -174,7 +174,7 @@ TWILL_HOOK(int, fflush_unlocked, FILE* stream) {
 
 TWILL_HOOK(int, fclose, FILE* stream) {
   host* const under = host_for_stream(stream);
-  if (stream != nullptr) note_closing(stream->_fileno);
+  if (stream != nullptr) note_closing(descriptor_of(stream));
   if (under == nullptr || flushes_at_once(stream)) return libc::fclose(stream);
   return offloaded(*under, call::stdio, [stream] { return libc::fclose(stream); });
 }

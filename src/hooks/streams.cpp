@@ -2,6 +2,7 @@
 
 #include <twill/detail/scheduler/tie.hpp>
 
+#include "base/system.hpp"
 #include "hooks/descriptor_notes.hpp"
 #include "hooks/locking.hpp"
 
@@ -18,10 +19,15 @@ void note_locked() noexcept {
 
 void link_streams() noexcept {}
 
+int descriptor_of(FILE* stream) noexcept {
+  const errno_keeper keeper;
+  return fileno_unlocked(stream);
+}
+
 host* find_stream_host(FILE* stream) noexcept {
   if (stream == nullptr || settings.locked_streams != 0) return nullptr;
   host* const under = find_host(call::stdio);
-  return under != nullptr && stream->_fileno >= 0 && might_block(stream->_fileno) ? under : nullptr;
+  return under != nullptr && descriptor_of(stream) >= 0 && might_block(stream->_fileno) ? under : nullptr;
 }
 
 void fail_stream(FILE* stream, int error) {

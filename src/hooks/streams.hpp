@@ -20,6 +20,9 @@
 
 namespace twill::detail::hooks {
 
+/// -1 for a stream in memory, whose `_fileno` may be any number.
+int descriptor_of(FILE* stream) noexcept;
+
 host* find_stream_host(FILE* stream) noexcept;
 
 /// Null if the call is to be the plain one, as it is on files and in memory.

@@ -1,10 +1,12 @@
 // read, write and their relatives, on any kind of descriptor.
+#include <sys/stat.h>
 #include <termios.h>
 
 #include <climits>
 #include <memory>
 
 #include "hooks/caller.hpp"
+#include "hooks/contested_call.hpp"
 #include "hooks/descriptor_call.hpp"
 #include "hooks/offloading.hpp"
 #include "hooks/pieces.hpp"
@@ -20,6 +22,14 @@ bool times_itself(int fd) noexcept {
   return tcgetattr(fd, &mode) == 0 && (mode.c_lflag & ICANON) == 0 && mode.c_cc[VMIN] == 0;
 }
 
+// Whether a read that poll has called ready blocks only if a rival was first. A device may just be slow.
+bool reads_at_once(int fd) noexcept {
+  termios mode{};
+  if (tcgetattr(fd, &mode) == 0) return (mode.c_lflag & ICANON) != 0 || mode.c_cc[VMIN] == 1;
+  struct stat status{};
+  return fstat(fd, &status) == 0 && S_ISFIFO(status.st_mode);
+}
+
 // The first buffer that has room, or an empty one. A short transfer is always allowed.
 iovec first_of(std::span<const iovec> buffers) noexcept {
   const auto found = std::ranges::find_if(buffers, [](const iovec& one) { return one.iov_len != 0; });
@@ -33,8 +43,11 @@ long read_when_ready(host& under, int fd, iovec into) {
   const std::size_t size = std::min(into.iov_len, chunk_size);
   const lent_bytes bytes(under, into.iov_base, size, 0);
   if (bytes.failed()) return -ENOMEM;
-  const long result = offloaded(
-      under, call::read, [fd, to = bytes.get(), size] { return outcome_of(libc::read(fd, to, size)); });
+  const long result =
+      offloaded(under, call::read, [fd, source = find_descriptor(fd), to = bytes.get(), size] {
+        const auto take = [&] { return outcome_of(libc::read(fd, to, size)); };
+        return reads_at_once(fd) ? take_contested(source, take) : take();
+      });
   if (result > 0) bytes.take_back(static_cast<std::size_t>(result));
   return result;
 }
@@ -63,10 +76,18 @@ long read_pieces(host& under, descriptor_call& transfer, int fd, const iovec* in
   });
 }
 
+// As in the kernel, a write to a socket that has sent something raises no SIGPIPE.
+long send_rest(int fd, std::span<const iovec> rest) {
+  msghdr message{};
+  aim_at(message, rest);
+  return outcome_of(libc::sendmsg(fd, &message, MSG_DONTWAIT | MSG_NOSIGNAL));
+}
+
 long write_pieces(descriptor_call& transfer, int fd, const iovec* from, int count) {
   pieces all(from, static_cast<std::size_t>(count));
   const auto attempt = [&](std::size_t done) {
     const std::span<const iovec> next = all.after(done);
+    if (done != 0 && kind_of(fd) == file_kind::socket) return send_rest(fd, next);
     const long result = outcome_of(pwritev2(fd, next.data(), static_cast<int>(next.size()), -1, RWF_NOWAIT));
     if (result != -EOPNOTSUPP) return result;
     return transfer.blocks() ? write_when_ready(fd, next) : outcome_of(libc::writev(fd, from, count));
@@ -77,10 +98,7 @@ long write_pieces(descriptor_call& transfer, int fd, const iovec* from, int coun
 // The number was closed and reused where the hooks could not see it.
 bool was_no_socket(int fd, long result) noexcept {
   if (result != -ENOTSOCK) return false;
-  if (descriptor_notes* const notes = find_notes(fd)) {
-    notes->kind.store(file_kind::unknown, relaxed);
-    notes->seen_opening.store(false, relaxed);
-  }
+  note_replaced_unseen(fd);
   return true;
 }
 
@@ -125,6 +143,7 @@ long copy_file(descriptor_call& transfer, int to, int from, off64_t start, std::
         pread64(from, buffer.get(), std::min(size - done, chunk_size), start + static_cast<off64_t>(done)));
     if (got <= 0) return got == -EISDIR ? long{-EINVAL} : got;
     const iovec chunk{buffer.get(), static_cast<std::size_t>(got)};
+    if (done != 0 && kind_of(to) == file_kind::socket) return send_rest(to, {&chunk, 1});
     const long sent = outcome_of(pwritev2(to, &chunk, 1, -1, RWF_NOWAIT));
     return sent != -EOPNOTSUPP ? sent : write_when_ready(to, chunk);
   };

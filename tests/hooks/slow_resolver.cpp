@@ -1,26 +1,43 @@
 // Comes between the hooks and libc, and answers for names under `.test` without any network. A lookup of
-// `gather.test` blocks its thread until 20 are under way.
+// `gather.test` blocks its thread until 20 are under way, and one of `gate.test` until open_lookup_gate().
 #include <dlfcn.h>
 #include <netdb.h>
 #include <pthread.h>
+#include <semaphore.h>
 
 #include <cstring>
 
 namespace {
 
 pthread_barrier_t gathering;
+sem_t at_gate;
+sem_t gate;
 
-[[gnu::constructor]] void set_up() { pthread_barrier_init(&gathering, nullptr, 20); }
+[[gnu::constructor]] void set_up() {
+  pthread_barrier_init(&gathering, nullptr, 20);
+  sem_init(&at_gate, 0, 0);
+  sem_init(&gate, 0, 0);
+}
 
 const char* answer_for(const char* name) {
-  if (name == nullptr || std::strcmp(name, "gather.test") != 0) return name;
-  pthread_barrier_wait(&gathering);
+  if (name == nullptr) return name;
+  if (std::strcmp(name, "gather.test") == 0) {
+    pthread_barrier_wait(&gathering);
+  } else if (std::strcmp(name, "gate.test") == 0) {
+    sem_post(&at_gate);
+    sem_wait(&gate);
+  } else {
+    return name;
+  }
   return "127.0.0.1";
 }
 
 bool is_absent(const char* name) { return name != nullptr && std::strcmp(name, "absent.test") == 0; }
 
 }  // namespace
+
+extern "C" void await_gated_lookup() { sem_wait(&at_gate); }
+extern "C" void open_lookup_gate() { sem_post(&gate); }
 
 extern "C" int getaddrinfo(const char* name, const char* service, const addrinfo* hints, addrinfo** result) {
   if (is_absent(name)) return EAI_NONAME;

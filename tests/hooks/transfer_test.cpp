@@ -7,12 +7,16 @@
 #include <sys/uio.h>
 #include <sys/un.h>
 
+#include <atomic>
 #include <functional>
 #include <thread>
 
 #include <twill/cancellation.hpp>
 #include <twill/task.hpp>
+#include <twill/unix_socket.hpp>
 
+#include "hooks/contested_call.hpp"
+#include "hooks/descriptor_notes.hpp"
 #include "hooks/support.hpp"
 
 namespace twill::test {
@@ -228,6 +232,72 @@ TEST_P(hooked_transfers, connect_and_accept_give_what_the_plain_calls_give) {
   });
 }
 
+// Each of 8 fibers waits in `take()`, and `give()` has something for one of them.
+void expect_losers_stay_cancellable(const std::function<long()>& take, const std::function<void()>& give) {
+  for (int round = 0; round < 5; ++round) {
+    std::atomic<bool> taken{false};
+    std::vector<fiber<long>> rivals(8);
+    for (fiber<long>& one : rivals) {
+      one = parked([&] {
+        const long result = take();
+        taken = true;
+        return result;
+      });
+    }
+    give();
+    yield_until([&] { return taken.load(); });
+    int cancelled = 0;
+    for (fiber<long>& one : rivals) {
+      one.cancel();
+      cancelled += one.join() == -ECANCELED ? 1 : 0;
+    }
+    EXPECT_EQ(cancelled, 7);
+  }
+}
+
+TEST_P(hooked_transfers, a_caller_whose_connection_or_input_went_to_a_rival_can_be_cancelled) {
+  run([] {
+    loopback_socket listener;
+    listen(listener.fd, 8);
+    expect_losers_stay_cancellable(
+        [&] {
+          ends own{dup(listener.fd), -1};
+          return outcome(own.out = accept(own.in, nullptr, nullptr));
+        },
+        [&] { close(listener.dial()); });
+
+    const temporary_folder folder;
+    ASSERT_EQ(mkfifo((folder / "fifo").c_str(), 0600), 0);
+    const ends named{open((folder / "fifo").c_str(), O_RDWR), -1};
+    expect_losers_stay_cancellable([&] { return read_byte(named.in); },
+                                   [&] { EXPECT_EQ(write(named.in, "x", 1), 1); });
+  });
+}
+
+TEST(hooked_transfer, a_thread_that_loses_the_race_after_its_last_look_comes_out_of_the_kernel) {
+  loopback_socket listener;
+  listen(listener.fd, 1);
+  const ends client{-1, listener.dial()};
+  const auto lose = [&] {
+    EXPECT_EQ(close(accept(listener.fd, nullptr, nullptr)), 0);  // The rival.
+    return outcome(accept(listener.fd, nullptr, nullptr));
+  };
+  pollfd pending{.fd = listener.fd, .events = POLLIN, .revents = 0};
+  ASSERT_EQ(poll(&pending, 1, -1), 1);
+  EXPECT_EQ(detail::hooks::take_contested(detail::find_descriptor(listener.fd), lose), -EAGAIN);
+}
+
+TEST_P(hooked_transfers, a_gathering_write_that_has_sent_something_raises_no_sigpipe) {
+  run([] {
+    ends link = ends::sockets();
+    std::string bytes = pattern(large);
+    const iovec whole{bytes.data(), large};
+    auto writer = parked([&] { return writev(link.out, &whole, 1); });
+    link.close_in();
+    EXPECT_GT(writer.join(), 0);
+  });
+}
+
 TEST_P(hooked_transfers, a_full_unix_queue_is_waited_out) {
   run([] {
     const temporary_folder folder;
@@ -344,6 +414,50 @@ TEST(hooked_transfer, a_reader_that_never_has_to_wait_takes_turns) {
       ASSERT_EQ(read_byte(link.in), 'x');
     }
   });
+}
+
+TEST(hooked_transfer, a_reader_that_is_taking_its_turn_does_not_go_on_with_the_numbers_next_file) {
+  run_alone([] {
+    const ends link = ends::sockets();
+    const ends next = ends::sockets();
+    next.put("n");
+    auto replacer = spawn([&] { dup2(next.in, link.in); });
+    long got = 'x';
+    while (got == 'x' && send(link.out, "x", 1, MSG_DONTWAIT) == 1) got = read_byte(link.in);
+    EXPECT_EQ(got, -EBADF);
+  });
+}
+
+// Code that knows nothing of ECANCELED does this.
+TEST(hooked_transfer, a_cancelled_fiber_that_keeps_retrying_takes_turns) {
+  run_alone([] {
+    const ends link = ends::sockets();
+    while (send(link.out, "x", 1, MSG_DONTWAIT) == 1) {
+    }
+    const std::function<void()> calls[] = {[] { sleep(3600); }, [&] { read_byte(link.out); },
+                                           [&] { EXPECT_EQ(outcome(write(link.out, "x", 1)), -ECANCELED); }};
+    for (const auto& call : calls) {
+      bool stop = false;
+      auto stubborn = parked([&] {
+        while (!stop) call();
+      });
+      stubborn.cancel();
+      this_fiber::sleep_for(100us);
+      stop = true;
+    }
+  });
+}
+
+TEST(hooked_transfer, a_file_is_not_taken_for_the_socket_that_twill_closed_under_its_number) {
+  using detail::hooks::file_kind;
+  const temporary_folder folder;
+  ends link = ends::sockets();
+  const int number = std::exchange(link.in, -1);
+  EXPECT_EQ(detail::hooks::kind_of(number), file_kind::socket);
+  unix_stream::adopt(number).close();
+  const ends file{open((folder / "file").c_str(), O_RDWR | O_CREAT, 0600), -1};
+  ASSERT_EQ(file.in, number);
+  EXPECT_EQ(detail::hooks::kind_of(number), file_kind::stored);
 }
 
 TEST(without_hooks, blocks_the_thread_for_its_own_fiber_only) {

@@ -288,6 +288,43 @@ TEST_P(hooked_waits, stdio_writers_park_on_a_full_pipe_and_their_lines_stay_whol
   });
 }
 
+TEST_P(hooked_waits, a_stream_in_memory_has_no_descriptor) {
+  run([] {
+    const ends link = ends::sockets();
+    auto bystander = parked([&] { return read_byte(link.in); });
+    char* text = nullptr;
+    std::size_t size = 0;
+    FILE* const stream = open_memstream(&text, &size);
+    stream->_fileno = link.in;  // glibc leaves there whatever malloc gave it.
+    EXPECT_EQ(fclose(stream), 0);
+    std::free(text);
+    link.put("x");
+    EXPECT_EQ(bystander.join(), 'x');
+  });
+}
+
+TEST_P(hooked_waits, a_stdio_read_first_sends_the_request_or_the_prompt_that_libc_would) {
+  run([] {
+    const ends link = ends::sockets();
+    const auto converse = [&](FILE* out, FILE* in) {
+      auto asker = spawn([&] { return fputc('?', out) == '?' ? fgetc(in) : EOF; });
+      EXPECT_EQ(read_byte(link.out), '?');
+      link.put("!");
+      EXPECT_EQ(asker.join(), '!');
+    };
+    FILE* const both_ways = fdopen(dup(link.in), "r+");
+    converse(both_ways, both_ways);
+    fclose(both_ways);
+
+    FILE* const keyboard = fdopen(dup(link.in), "r");
+    FILE* const real_output = std::exchange(stdout, fdopen(dup(link.in), "w"));
+    for (FILE* const stream : {keyboard, stdout}) setlinebuf(stream);
+    converse(stdout, keyboard);
+    fclose(std::exchange(stdout, real_output));
+    fclose(keyboard);
+  });
+}
+
 TEST_P(hooked_waits, many_lookups_are_under_way_at_once) {
   run([] {
     in_fibers(20,
