@@ -23,8 +23,13 @@ bool errand::run_for(routine& self, hooks::blocking_job& job) noexcept {
     return false;
   }
   co_yield_ct();
-  wait.job.reset();
-  return true;
+  const bool lost = std::exchange(wait.job, nullptr)->lost_;
+  if (lost && job.purpose != hooks::call::lookup) {
+    fatal(
+        "the process forked while a coroutine waited for a call that another thread was making, such as "
+        "system or a read of a stream. The child cannot finish that call; release the coroutine there.");
+  }
+  return !lost;
 }
 
 void errand::run_on_pool(offload_job& submitted) noexcept {

@@ -113,11 +113,6 @@ void event_loop::collect() noexcept {
 }
 
 void event_loop::turn(clock::time_point limit) {
-  if (lost_errand_) {
-    fatal(
-        "the process forked while a coroutine waited for a call on another thread, such as a name lookup, so "
-        "its event loop cannot run in the child");
-  }
   poll(limit);
   collect();
   while (wait_link<>* const first = active_.front()) co_resume(&first->wait->who);
@@ -133,11 +128,8 @@ void event_loop::leave_parent() noexcept {
     for (readiness_wait& watch : wait.watches) watch.linked = false;
     const bool posted = std::exchange(wait.in_inbox, false);
     if (!std::exchange(wait.exposed, false) || wait.queue == &active_) continue;
-    if (wait.job != nullptr && !posted) {
-      lost_errand_ = true;
-    } else {
-      defer(wait);
-    }
+    if (wait.job != nullptr && !posted) wait.job->note_lost();
+    defer(wait);
   }
 }
 

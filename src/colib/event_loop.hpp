@@ -61,7 +61,6 @@ class event_loop {
   wait_list active_;
   wait_list deferred_;
   timer_wheel timers_;
-  bool lost_errand_ = false;
 
   spin_lock lock_;
   intrusive_list<waiter> inbox_;

@@ -25,8 +25,6 @@ bool is_libco_transfer(call what) noexcept {
          what == call::connect;
 }
 
-bool names_a_socket(call what) noexcept { return what <= call::accept; }
-
 // The caller, if a hooked call may suspend it.
 routine* suspendable_caller() noexcept {
   routine* const self = suspendable_routine();
@@ -51,7 +49,7 @@ class routine_host final : public hooks::host {
       return posix_hooks() || is_libco_transfer(what) || what == call::poll || what == call::lookup;
     }
     // The thread must block where the plain call would give EAGAIN for a flag that the program never set.
-    return posix_hooks() ? names_a_socket(what) : is_libco_transfer(what) && co_is_enable_sys_hook();
+    return is_libco_transfer(what) && co_is_enable_sys_hook();
   }
 
   hooks::call_rules rules(call what, int fd) noexcept override {

@@ -1,6 +1,5 @@
 // With libco's hooks, a socket that a hooked `socket` makes has O_NONBLOCK in the kernel, so that calls which
-// are not hooked give EAGAIN, as programs may expect. With POSIX's, only a listener given to co_accept has
-// it.
+// are not hooked give EAGAIN, as programs may expect. With POSIX's, none has.
 #include "colib/sockets.hpp"
 
 #include <co_twill.h>
@@ -101,15 +100,13 @@ socket_entry* manage(int fd, management kind) noexcept {
   return entry;
 }
 
+// For a new socket, which has no copies.
 void pin_nonblocking(socket_entry& entry) noexcept {
-  if (entry.pinned_nonblocking.load(relaxed)) return;
   const int fd = entry.number.load(relaxed);
   const long flags = sys::call(SYS_fcntl, fd, F_GETFL);
   if (flags < 0 || sys::call(SYS_fcntl, fd, F_SETFL, flags | O_NONBLOCK) != 0) return;
-  for_each_copy(entry, [=](socket_entry& copy) {
-    copy.wants_nonblocking.store((flags & O_NONBLOCK) != 0, relaxed);
-    copy.pinned_nonblocking.store(true, relaxed);
-  });
+  entry.wants_nonblocking.store((flags & O_NONBLOCK) != 0, relaxed);
+  entry.pinned_nonblocking.store(true, relaxed);
 }
 
 void unpin_nonblocking(socket_entry& entry) noexcept {
@@ -206,9 +203,9 @@ void co_use_posix_hooks() {
 // No header declares it: libco's programs write the prototype themselves.
 int co_accept(int fd, sockaddr* addr, socklen_t* len) {
   track_sockets();
-  if (socket_entry* const listener = managed_entry(fd)) pin_nonblocking(*listener);
   const twill::without_hooks plain;
-  const int accepted = accept(fd, addr, len);
+  const int accepted =
+      managed_entry(fd) != nullptr ? hooks::accept_without_waiting(fd, addr, len) : accept(fd, addr, len);
   if (accepted >= 0) manage(accepted, management::accepted);
   return accepted;
 }

@@ -5,15 +5,23 @@
 #include <netdb.h>
 #include <resolv.h>
 #include <sys/select.h>
+#include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/un.h>
+#include <sys/wait.h>
 
 #include <twill/fiber.hpp>
 #include <twill/runtime.hpp>
 
 #include "colib/routines.hpp"
+#include "colib/sockets.hpp"
+#include "hooks/descriptor_notes.hpp"
 
 int co_accept(int fd, sockaddr* addr, socklen_t* len);
+
+// From tests/hooks/slow_resolver.cpp.
+extern "C" void await_gated_lookup();
+extern "C" void open_lookup_gate();
 
 // What _FORTIFY_SOURCE turns the calls into.
 extern "C" {
@@ -309,6 +317,19 @@ TEST_F(libco_hooks, the_highest_descriptor_number_is_managed_too) {
   });
 }
 
+// Few systems let a process open a number beyond libco's table, so this one is only announced.
+TEST_F(libco_hooks, a_number_beyond_102400_is_managed_until_it_is_closed) {
+  run_apart([] {
+    using namespace detail::hooks;
+    constexpr int number = 1 << 20;
+    finish(hooked([] { note_opened(number, file_kind::socket, origin::socket, false); }));
+    EXPECT_TRUE(detail::colib::find_managed(number));
+    EXPECT_FALSE(detail::colib::find_managed(number - 1));
+    close(number);
+    EXPECT_FALSE(detail::colib::find_managed(number));
+  });
+}
+
 TEST_F(libco_hooks, a_hooked_wait_outside_a_coroutine_blocks_the_thread) {
   const socket_pair ends = server().connection();
   set_timeout(ends.near, SO_RCVTIMEO, {.tv_sec = 0, .tv_usec = 5000});
@@ -349,6 +370,44 @@ TEST_F(libco_hooks, a_lookup_suspends_its_coroutine_and_the_result_is_its_own) {
   });
   EXPECT_EQ(looked_up, 0);
   loop_until([&] { return one.resume(), two.resume(), one.ended() && two.ended() && others.ended(); });
+}
+
+TEST_F(libco_hooks, gethostbyname_r_suspends_and_fills_buffers_on_a_shared_stack) {
+  const stCoRoutineAttr_t shared = on_new_shared_stack();
+  const auto look_up = [](const char* name) {
+    hostent entry{};
+    hostent* result = &entry;
+    int error = 0;
+    char room[256];
+    EXPECT_EQ(gethostbyname_r(name, &entry, room, 8, &result, &error), ERANGE);
+    EXPECT_EQ(result, nullptr);
+    gethostbyname_r("127.0.0.999", &entry, room, sizeof room, &result, &error);
+    EXPECT_EQ(error, HOST_NOT_FOUND);
+    ASSERT_EQ(gethostbyname_r(name, &entry, room, sizeof room, &result, &error), 0);
+    ASSERT_EQ(result, &entry);
+    EXPECT_STREQ(entry.h_name, name);
+    EXPECT_STREQ(inet_ntoa(*reinterpret_cast<in_addr*>(entry.h_addr_list[0])), name);
+  };
+  const hooked one([&] { look_up("127.0.0.1"); }, shared);
+  const hooked two([&] { look_up("127.0.0.2"); }, shared);
+  EXPECT_FALSE(one.ended() || two.ended());
+  finish(one, two);
+}
+
+TEST_F(libco_hooks, the_child_of_a_fork_finishes_a_lookup_that_was_under_way) {
+  run_apart([] {
+    addrinfo* found = nullptr;
+    const hooked asker([&] { EXPECT_EQ(getaddrinfo("gate.test", nullptr, nullptr, &found), 0); });
+    await_gated_lookup();
+    const pid_t child = fork();
+    open_lookup_gate();
+    finish(asker);
+    if (child == 0) _exit(found != nullptr ? 0 : 1);
+    int status = -1;
+    EXPECT_EQ(waitpid(child, &status, 0), child);
+    EXPECT_EQ(status, 0);
+    freeaddrinfo(found);
+  });
 }
 
 TEST_F(libco_hooks, a_coroutine_may_be_released_or_reset_during_a_lookup) {
@@ -431,6 +490,10 @@ TEST_F(posix_hooks, accept_and_calls_with_hooks_off_wait_but_co_accept_does_not)
     co_use_posix_hooks();
     const server listener;
     expect_at_once([&] { return outcome(co_accept(listener.fd, nullptr, nullptr)); }, -EAGAIN);
+    EXPECT_EQ(syscall(SYS_fcntl, listener.fd, F_GETFL) & O_NONBLOCK, 0);
+    EXPECT_GE(listener.connection().far, 0);
+    close(dup(listener.fd));  // Now it may have rivals.
+    EXPECT_GE(listener.connection().far, 0);
     socket_pair ends{managed_socket(), -1};
     const hooked acceptor([&] { ends.far = accept(listener.fd, nullptr, nullptr); });
     EXPECT_EQ(listener.dial(ends.near), 0);

@@ -2,6 +2,8 @@
 #include "co_routine.h"
 #include "co_routine_inner.h"
 
+#include <fcntl.h>
+
 #include "expect.h"
 
 int loop(void* turns) { return ++*static_cast<int*>(turns) < 5 ? 0 : -1; }
@@ -13,8 +15,10 @@ static void* run(void* turns) {
 }
 
 int main() {
-  // Programs fork before their first call, so loading the library must have started no thread.
+  // Programs fork before their first call, so loading the library must have started no thread, and
+  // opened no descriptor. One that a process inherits cannot be close-on-exec, as all of twill's are.
   EXPECT(co_self() == NULL);
+  for (int fd = 0; fd < 1024; ++fd) EXPECT(fcntl(fd, F_GETFD) != FD_CLOEXEC);
   int threads_at_start = 0;
   FILE* const status = fopen("/proc/self/status", "r");
   for (char line[256]; fgets(line, sizeof line, status) != NULL;)
