@@ -43,7 +43,7 @@ void report(std::size_t size) noexcept {
   message_buffer message;
   if (in_coroutine) message << (in_fiber ? "a coroutine in " : "a coroutine");
   message << fiber.text().substr(0, 300) << " overflowed its " << (size >> 10) << " KiB stack.\nRaise "
-          << (in_coroutine ? "coroutine_options::stack_size (or the size of its shared_stack)"
+          << (in_coroutine ? "the stack_size that it was created with (or the size of its shared stack)"
                            : "fiber_options::stack_size")
           << ", or move large locals to the heap.";
   print_error(message.text());

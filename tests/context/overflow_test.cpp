@@ -35,7 +35,7 @@ void recurse_without_end() { descend<100>(1 << 30); }
 
 TEST_F(overflow, names_the_size_and_the_remedy_and_dies_by_the_signal) {
   EXPECT_EXIT(coroutine({.stack_size = 64 << 10}, recurse_without_end).resume(), by_segv,
-              "twill: a coroutine overflowed its 64 KiB stack.\nRaise coroutine_options::stack_size");
+              "twill: a coroutine overflowed its 64 KiB stack.\nRaise the stack_size that it");
 }
 
 TEST_F(overflow, is_reported_with_mprotect_guards_too) {
