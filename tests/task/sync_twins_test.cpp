@@ -1,6 +1,7 @@
 // The twins of the locks, signals, channels and scopes. mixed_property_test.cpp has them under contention.
 #include <memory>
 #include <shared_mutex>
+#include <thread>
 
 #include <twill/twill.hpp>
 
@@ -295,6 +296,33 @@ TEST_P(twins, are_awaited_by_timers_and_call_once) {
     call_once(flag, adding, sum, 5);
     EXPECT_EQ(sum, 5);
   });
+}
+
+template <class Mutex>
+void time_out_after_being_woken() {
+  runtime({.workers = 1, .spare_threads = 0, .time_slice = for_ever}).run([] {
+    Mutex lock;
+    lock.lock();
+    const channel<bool> outcome;
+    const auto deadline = clock::now() + 20ms;
+    const auto hasty =
+        spawn([&]() -> task<> { co_await outcome.async_send(co_await lock.async_try_lock_until(deadline)); });
+    until_parked(hasty);
+    auto patient = spawn([&] { const std::lock_guard guard(lock); });
+    until_parked(patient);
+    lock.unlock();
+    lock.lock();
+    std::this_thread::sleep_until(deadline);
+    until_parked(hasty);
+    lock.unlock();
+    patient.join();
+    EXPECT_EQ(outcome.recv(), false);
+  });
+}
+
+TEST(an_async_lock, that_times_out_passes_its_turn_on_before_the_rest_of_its_expression_waits) {
+  time_out_after_being_woken<mutex>();
+  time_out_after_being_woken<recursive_mutex>();
 }
 
 }  // namespace

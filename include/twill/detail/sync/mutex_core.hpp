@@ -78,9 +78,7 @@ class lock_operation : lock_node {
   explicit lock_operation(mutex_core& mutex);
   lock_operation(const lock_operation&) = delete;
   lock_operation& operator=(const lock_operation&) = delete;
-  ~lock_operation() {
-    if (woken_) leave();
-  }
+  ~lock_operation() { retire(); }
 
   wait_reason reason() const noexcept { return {&kind, &mutex_}; }
   bool attempt() noexcept;
@@ -89,6 +87,11 @@ class lock_operation : lock_node {
   bool complete(case_index) noexcept {
     woken_ = !handed_;
     return handed_;
+  }
+
+  /// An heir that has timed out passes its turn on. Until then nobody else is woken.
+  void retire() noexcept {
+    if (woken_) leave();
   }
 
  private:
@@ -153,6 +156,9 @@ class recursive_operation {
   bool enlist(waiter& self, case_index as_case) noexcept { return first_->enlist(self, as_case); }
   void withdraw() noexcept { first_->withdraw(); }
   bool complete(case_index index) noexcept { return first_->complete(index); }
+  void retire() noexcept {
+    if (first_) first_->retire();
+  }
 
  private:
   recursive_core& core_;

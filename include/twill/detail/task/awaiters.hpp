@@ -110,6 +110,9 @@ class operation_wait : public task_wait {
 };
 
 /// Awaits an async_call.
+///
+/// It is destroyed only at the end of the full expression, which may wait again first. So an operation whose
+/// destructor gives something back must also offer that as `retire()`.
 template <class Operation, class Finish>
 class call_awaiter final : public operation_wait<Operation> {
  public:
@@ -123,7 +126,10 @@ class call_awaiter final : public operation_wait<Operation> {
     return this->suspend(caller.promise(), where);
   }
 
-  decltype(auto) await_resume() { return finish_(this->operation(), this->status()); }
+  decltype(auto) await_resume() {
+    if constexpr (requires(Operation& ended) { ended.retire(); }) this->operation().retire();
+    return finish_(this->operation(), this->status());
+  }
 
  private:
   [[no_unique_address]] Finish finish_;
