@@ -21,10 +21,21 @@ void task_group::fail() noexcept {
     const held guard(lock_);
     part_cancelled_ = true;
   } catch (...) {
-    const held guard(lock_);
-    if (!failure_) failure_ = std::current_exception();
+    return fail(std::current_exception());
   }
   interruptible_.abort();
+}
+
+void task_group::fail(const std::exception_ptr& error) noexcept {
+  {
+    const held guard(lock_);
+    if (!failure_) failure_ = error;
+  }
+  interruptible_.abort();
+}
+
+void task_group::unstarted_reporter::operator()(task_group* group) const noexcept {
+  if (const std::exception_ptr error = take_start_failure()) group->fail(error);
 }
 
 task<> task_group::finish() {

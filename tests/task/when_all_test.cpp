@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <memory>
 
+#include "support/process.hpp"
 #include "task/tasks.hpp"
 
 namespace twill::test {
@@ -130,6 +131,21 @@ TEST(when_all, unfolds_a_tree_depth_first) {
   runtime untimed({.workers = 1, .spare_threads = 0, .time_slice = for_ever});
   EXPECT_EQ(untimed.run(tree(12, live, most)), 4096);
   EXPECT_LT(most, 1024);  // Breadth first, it would be 4095.
+}
+
+using when_all_without_memory = in_fresh_process;
+
+TEST_F(when_all_without_memory, a_part_that_gets_no_stack_cancels_those_before_it) {
+  if (sanitized) GTEST_SKIP() << "sanitizers need address space of their own";
+  run_apart([] {
+    runtime({.workers = 1, .spare_threads = 0, .stack_size = 16 << 20}).run([] {
+      limit_address_space(256 << 20);
+      const auto holds_a_stack = []() -> task<> { co_return this_fiber::sleep_for(for_ever); };
+      std::vector<task<>> parts(200);
+      for (task<>& part : parts) part = holds_a_stack();
+      EXPECT_TRUE(throws<std::system_error>("stack", [&] { await(when_all(std::move(parts))); }));
+    });
+  });
 }
 
 }  // namespace

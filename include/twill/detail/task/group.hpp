@@ -3,6 +3,7 @@
 #include <cstddef>
 #include <exception>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <tuple>
 #include <type_traits>
@@ -26,7 +27,7 @@ class task_group {
   template <class Awaitable, class Result>
   void start(Awaitable& awaitable, std::optional<Result>& into) noexcept {
     try {
-      launch(part(awaitable, into));
+      launch(part(awaitable, into, start_watch(this)));
     } catch (...) {
       fail();
     }
@@ -41,8 +42,16 @@ class task_group {
   task<> finish();
 
  private:
+  struct unstarted_reporter {
+    void operator()(task_group* group) const noexcept;
+  };
+
+  /// Reports at once a part that never runs for want of a stack. The owner may be joining one that needs it.
+  using start_watch = std::unique_ptr<task_group, unstarted_reporter>;
+
   template <class Awaitable, class Result>
-  task<> part(Awaitable& awaitable, std::optional<Result>& into) {
+  task<> part(Awaitable& awaitable, std::optional<Result>& into, start_watch watch) {
+    static_cast<void>(watch.release());
     try {
       if constexpr (std::is_void_v<await_result<Awaitable>>) {
         co_await std::move(awaitable);
@@ -59,6 +68,7 @@ class task_group {
 
   /// Notes the exception being handled, and interrupts the owner.
   void fail() noexcept;
+  void fail(const std::exception_ptr& error) noexcept;
 
   cancel_scope interruptible_;
   spin_lock lock_;  // Guards the next two, until the parts have ended.
