@@ -94,14 +94,15 @@ class [[nodiscard]] pipeline {
     });
   }
 
-  /// Replaces each item with `transform(item)`, of any type. Throws `std::invalid_argument` for bad options.
+  /// Replaces each item with `transform(item)`, of any type. A task that it returns is awaited. Throws
+  /// `std::invalid_argument` for bad options.
   template <std::invocable<T> F>
   pipeline<detail::mapped<T, F>> map(F transform) {
     using result = detail::mapped<T, F>;
     return then<result>(
         [fn = std::move(transform)](const channel<T>& in, const channel<result>& out) mutable {
           for (T& item : in) {
-            if (!out.send(std::invoke(fn, std::move(item)))) return;
+            if (!out.send(detail::call_on_item(fn, item))) return;
           }
         });
   }
@@ -146,11 +147,11 @@ class [[nodiscard]] pipeline {
     });
   }
 
-  /// Calls `use(item)` for each item, in the caller.
+  /// Calls `use(item)` for each item, in the caller. A task that it returns is awaited.
   template <std::invocable<T> F>
   void for_each(F use) {
     feed_.take().drain([&](const channel<T>& in) {
-      for (T& item : in) std::invoke(use, std::move(item));
+      for (T& item : in) detail::call_on_item(use, item);
     });
   }
 
@@ -193,8 +194,11 @@ class [[nodiscard]] pipeline {
   /// The one end that does not wait: runs `into` in a new fiber, and returns that with its channel.
   [[nodiscard]] running_pipeline<T> start() {
     const channel<T> output = detail::channel_of<T>(buffer_);
-    return {output,
-            spawn({.name = "pipeline"}, [stages = taken(), output]() mutable { stages.into(output); })};
+    // The callable is destroyed also if the fiber never gets a stack.
+    auto work = [stages = taken(), output, close_output = detail::closer<T>(output)]() mutable {
+      stages.into(output);
+    };
+    return {output, spawn({.name = "pipeline"}, std::move(work))};
   }
 
  private:

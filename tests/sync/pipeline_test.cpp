@@ -14,7 +14,9 @@
 #include <vector>
 
 #include <twill/generator.hpp>
+#include <twill/task.hpp>
 
+#include "support/process.hpp"
 #include "support/runtimes.hpp"
 #include "support/throws.hpp"
 
@@ -251,6 +253,37 @@ TEST(pipeline, misuse_is_refused_and_leaves_it_usable) {
   EXPECT_TRUE(throws<std::invalid_argument>("capacity", [&] { (void)source.buffer(SIZE_MAX); }));
   EXPECT_EQ(source.collect(), numbers({0, 1}));
   EXPECT_TRUE(throws<std::logic_error>("used", [&] { source.collect(); }));
+}
+
+TEST_P(pipelines, map_and_for_each_await_the_tasks_that_their_functions_return) {
+  const auto doubled = [](int item) -> task<int> {
+    co_await async_yield();
+    co_return 2 * item;
+  };
+  numbers seen;
+  const auto note = [&](int item) -> task<> { seen.push_back(co_await doubled(item)); };
+  run([&] { count_to(3).map(doubled).map(doubled, {.parallel = 2}).for_each(note); });
+  EXPECT_EQ(seen, numbers({0, 8, 16}));
+}
+
+using pipeline_without_memory = in_fresh_process;
+
+TEST_F(pipeline_without_memory, one_that_is_started_and_gets_no_stack_closes_its_output) {
+  if (sanitized) GTEST_SKIP() << "sanitizers need address space of their own";
+  run_apart([] {
+    runtime({.workers = 1, .spare_threads = 0, .stack_size = 16 << 20}).run([] {
+      limit_address_space(256 << 20);
+      std::vector<fiber<>> hoarders;
+      do {
+        hoarders.push_back(spawn([] { this_fiber::sleep_for(1h); }));
+        yield_until([&] { return hoarders.back().state() != fiber_state::ready; });
+      } while (hoarders.back().state() != fiber_state::finished);
+      EXPECT_THROW(hoarders.back().join(), std::system_error);
+      running_pipeline<int> started = count_to(2).start();
+      EXPECT_EQ(started.output.recv(), std::nullopt);
+      EXPECT_TRUE(throws<std::system_error>("stack", [&] { started.done.join(); }));
+    });
+  });
 }
 
 }  // namespace

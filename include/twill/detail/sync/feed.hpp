@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include <twill/channel.hpp>
@@ -20,12 +21,13 @@ template <class T>
 class closer {
  public:
   explicit closer(const channel<T>& target) noexcept : target_(target) {}
-  closer(const closer&) = delete;
-  closer& operator=(const closer&) = delete;
-  ~closer() { target_.close(); }
+  closer(closer&& other) noexcept : target_(std::exchange(other.target_, std::nullopt)) {}
+  ~closer() {
+    if (target_) target_->close();
+  }
 
  private:
-  const channel<T>& target_;
+  std::optional<channel<T>> target_;
 };
 
 /// Runs work whose results the next stage waits for. If it throws `cancelled` though nobody cancelled it,

@@ -74,7 +74,13 @@ void send_steps(T first, T last, Step step, const channel<T>& out) {
 }
 
 template <class T, class F>
-using mapped = std::remove_cvref_t<std::invoke_result_t<F&, T>>;
+using mapped = std::remove_cvref_t<final_result_of<F&, T>>;
+
+/// Gives `item` to the user's function, and awaits the task if that returns one.
+template <class F, class T>
+decltype(auto) call_on_item(F& fn, T& item) {
+  return call_to_end([&]() -> decltype(auto) { return std::invoke(fn, std::move(item)); });
+}
 
 /// Maps each item in a fiber of its own, `parallel` at a time. `place()` gives the channel for the next
 /// result, or nothing to stop.
@@ -82,7 +88,7 @@ template <class T, class F, class Place>
 void map_in_fibers(const channel<T>& in, F& fn, std::size_t parallel, Place place) {
   using result = mapped<T, F>;
   const auto map_one = [&fn](T&& item, const channel<result>& to) {
-    run_awaited([&] { to.send(std::invoke(fn, std::move(item))); });
+    run_awaited([&] { to.send(call_on_item(fn, item)); });
   };
   with_scope({.limit = parallel}, [&](scope& calls) {
     for (T& item : in) {
