@@ -105,6 +105,7 @@ class timer {
   ~timer();
 
   /// No call begins after this. One that is running is cancelled and waited for, unless this is inside it.
+  /// So a lock that the call takes must not be held, and a fiber that the call waits for must not stop it.
   /// Never throws `cancelled`. Does nothing if the timer is stopped or the handle empty.
   void stop() noexcept;
 

@@ -1,9 +1,11 @@
 #include <twill/timer.hpp>
 
+#include <algorithm>
 #include <exception>
 
 #include <twill/channel.hpp>
 #include <twill/detail/base/error.hpp>
+#include <twill/detail/scheduler/loan.hpp>
 #include <twill/fiber.hpp>
 
 namespace twill {
@@ -21,6 +23,7 @@ clock::time_point saturating_add(clock::time_point from, clock::duration length)
 //  2. The fiber lasts as long as the handle, so that starting the timer again can neither fail nor change its
 //     runtime. Stopping therefore aborts the call's cancel_scope, and does not cancel the fiber.
 //  3. The fiber looks again whenever its sleep ends, so only a change to an earlier time has to wake it.
+//  4. Waiting for a call is like a join: it lends its priority, and can be part of a deadlock cycle.
 class timer_state {
  public:
   struct status {
@@ -69,6 +72,7 @@ class timer_state {
   std::optional<clock::time_point> plan_sleep() noexcept;
   void call_if_due();
   void advance(clock::time_point now) noexcept;
+  void lend_to_caller() noexcept;
 
   spin_lock lock_{};
   status status_;
@@ -78,11 +82,12 @@ class timer_state {
   bool abandoned_ = false;
   bool fiber_gone_ = false;
 
-  cancel_scope* call_ = nullptr;  // Set while a call runs.
-  const waiter* caller_ = nullptr;
-  bool call_stopped_ = false;  // What the call does to restart the timer is then undone.
+  cancel_scope* call_ = nullptr;     // Set while a call runs.
+  atomic<waiter*> caller_{nullptr};  // Likewise. Atomic only for those who look for deadlocks.
+  bool call_stopped_ = false;        // What the call does to restart the timer is then undone.
   std::uint64_t calls_ended_ = 0;
   wait_queue stoppers_;
+  loan loan_{};
 };
 
 /// Waits for the end of the call that follows `ended` others.
@@ -101,18 +106,25 @@ class timer_state::call_end_operation : wait_node {
     const held guard(state_.lock_);
     if (state_.calls_ended_ != ended_) return false;
     state_.stoppers_.push_back(*this, self, as_case);
+    fence_after_rmw();
+    state_.lend_to_caller();
     return true;
   }
 
   void withdraw() noexcept {
     const held guard(state_.lock_);
     state_.stoppers_.remove(*this);
+    state_.lend_to_caller();
   }
 
   static bool complete(case_index) noexcept { return true; }
 
  private:
-  static constexpr wait_kind kind{.name = "timer stop", .policy = cancel_policy::never};
+  static const waiter* owner_of(const void* state) noexcept {
+    return static_cast<const timer_state*>(state)->caller_.load(relaxed);
+  }
+  static constexpr wait_kind kind{
+      .name = "timer stop", .policy = cancel_policy::never, .owner_of = &owner_of};
 
   timer_state& state_;
   std::uint64_t ended_;
@@ -145,12 +157,22 @@ void timer_state::stop() noexcept {
   {
     const held guard(lock_);
     status_.due.reset();
-    if (call_ == nullptr || caller_ == &self) return;
+    if (call_ == nullptr || caller_.load(relaxed) == &self) return;
     call_stopped_ = true;
     call_->abort();
     ended = calls_ended_;
   }
+  const shield unbreakable;  // A deadlock must be broken elsewhere, since the call still uses its captures.
   wait_for_status(*off_stack<call_end_operation>(*this, ended));
+}
+
+// Rule 4.
+void timer_state::lend_to_caller() noexcept {
+  if (call_ == nullptr || stoppers_.empty()) return loan_.end();
+  priority_level best = background_level;
+  for (const wait_node& stopper : stoppers_.nodes())
+    best = std::min(best, stopper.who->priority.load(relaxed));
+  loan_.lend(*caller_.load(relaxed), best);
 }
 
 void timer_state::abandon() noexcept {
@@ -200,7 +222,7 @@ void timer_state::call_if_due() {
     advance(now);
     fn = callback_;
     call_ = &call;
-    caller_ = &current_waiter();
+    caller_.store(&current_waiter(), relaxed);
   }
   std::exception_ptr failure;
   try {
@@ -215,6 +237,8 @@ void timer_state::call_if_due() {
     const held guard(lock_);
     if (std::exchange(call_stopped_, false) || failure) status_.due.reset();
     call_ = nullptr;
+    caller_.store(nullptr, relaxed);
+    loan_.end();
     ++calls_ended_;
     stoppers_.claim_all(woken);
   }

@@ -2,14 +2,19 @@
 
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <atomic>
 #include <chrono>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <stdexcept>
 #include <vector>
 
 #include <twill/channel.hpp>
+#include <twill/event.hpp>
+#include <twill/inspect.hpp>
+#include <twill/mutex.hpp>
 
 #include "support/runtimes.hpp"
 #include "support/throws.hpp"
@@ -282,6 +287,47 @@ TEST(timer, misuse_is_refused_and_changes_nothing) {
     timer ticker = timer::every(1h, [] {});
     EXPECT_TRUE(throws<std::invalid_argument>("period", [&] { ticker.reset(-1s); }));
     EXPECT_EQ(ticker.interval(), 1h);
+  });
+}
+
+TEST_P(timers, a_stop_that_holds_the_calls_lock_is_a_deadlock_which_the_runtimes_end_breaks) {
+  mutex lock;
+  event entered;
+  bool broken = false;
+  bool stopped_after_the_call = false;
+  runtime({.workers = GetParam(), .on_deadlock = [](const deadlock_report&) {}}).run([&] {
+    go([&] {
+      const std::lock_guard guard(lock);
+      timer stuck = timer::after(0s, [&] {
+        entered.set();
+        EXPECT_THROW(lock.lock(), cancelled);
+        broken = true;
+      });
+      entered.wait();
+      stuck.stop();
+      stopped_after_the_call = broken;
+    });
+    std::vector<deadlock_report> found;
+    while ((found = find_deadlocks()).empty()) this_fiber::sleep_for(100us);
+    const auto is_stopping = [](const fiber_info& member) { return member.waits_for == "timer stop"; };
+    EXPECT_EQ(found[0].cycle.size(), 2U);
+    EXPECT_EQ(std::ranges::count_if(found[0].cycle, is_stopping), 1);
+  });
+  EXPECT_TRUE(stopped_after_the_call);
+}
+
+TEST(timer, a_stop_lends_its_priority_to_the_call_that_it_waits_for) {
+  run_alone([] {
+    event entered;
+    timer slow = timer::after(0s, [&] {
+      entered.set();
+      this_fiber::sleep_for(1h);
+    });
+    entered.wait();
+    this_fiber::set_priority(50);
+    const auto urgent = spawn({.priority = 0}, [&] { slow.stop(); });
+    for (int turn = 0; turn < 1000 && urgent.state() != fiber_state::finished; ++turn) this_fiber::yield();
+    EXPECT_EQ(urgent.state(), fiber_state::finished);
   });
 }
 
