@@ -8,7 +8,6 @@
 #include <utility>
 
 #include <twill/channel.hpp>
-#include <twill/detail/io/readiness.hpp>
 #include <twill/detail/scheduler/join.hpp>
 #include <twill/detail/sync/select_operation.hpp>
 #include <twill/fiber.hpp>
@@ -21,24 +20,13 @@ inline join_operation ready_operation(const fiber_handle& handle) {
   return join_operation(fiber_access::record(handle, "on_ready"));
 }
 
-/// A poll_operation that throws its failure, which a case's handler has no way to learn of.
-struct descriptor_case_operation : poll_operation {
-  using poll_operation::poll_operation;
-
-  bool attempt() {
-    if (!poll_operation::attempt()) return false;
-    finish();
-    return true;
-  }
-};
-
 }  // namespace detail
 
 /// Waits until one of `cases` can go ahead, lets only that one take effect, runs its handler in the caller,
 /// and returns its index. Among several that are ready, each is equally likely. It allocates nothing.
 ///
 /// Write the cases in the call: they refer to their arguments. `.when(condition)` switches one off; with all
-/// of them off, only cancellation ends the wait.
+/// of them off, only cancellation ends the wait. The cases for descriptors are in <twill/readiness.hpp>.
 ///
 /// Throws `cancelled`, even if a case is ready, and then none has taken effect. What a handler throws passes
 /// through.
@@ -102,21 +90,6 @@ template <class Source, std::invocable Handler>
         return ready_operation(source);
       },
       std::move(handler));
-}
-
-/// Ready when `wait_readable(fd)` would return. It reads nothing. `select` throws `std::system_error` if `fd`
-/// is not open or twill closes it meanwhile.
-template <std::invocable Handler>
-[[nodiscard]] auto on_readable(int fd, Handler handler) {
-  return detail::operation_case([fd] { return detail::descriptor_case_operation(fd, detail::poll_in); },
-                                std::move(handler));
-}
-
-/// As `on_readable`, for a write.
-template <std::invocable Handler>
-[[nodiscard]] auto on_writable(int fd, Handler handler) {
-  return detail::operation_case([fd] { return detail::descriptor_case_operation(fd, detail::poll_out); },
-                                std::move(handler));
 }
 
 /// Runs if no other case is ready by `deadline`. Of several, the earliest counts.

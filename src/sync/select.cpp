@@ -1,4 +1,4 @@
-#include <twill/detail/sync/select_operation.hpp>
+#include <twill/select.hpp>
 
 #include <algorithm>
 

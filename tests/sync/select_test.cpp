@@ -7,6 +7,7 @@
 #include <memory>
 #include <vector>
 
+#include <twill/readiness.hpp>
 #include <twill/unix_socket.hpp>
 
 #include "support/runtimes.hpp"
