@@ -41,15 +41,21 @@ task<> dawdle(dice& random) {
 
 using step_function = std::function<task<>(unsigned id, dice&)>;
 
-/// Starts a crowd that each repeat `step`, disturbs them, and waits for them. They are the first actors.
+/// Starts a crowd that each repeat `step`. They are the first actors. Of those who block and of those who
+/// await, some are tasks and the rest fibers or threads.
 void start_crowd(troupe& actors, const step_function& step) {
   for (unsigned id = 0; id < crowd; ++id) {
-    actors.start_task([&step, id](dice& random) -> task<> {
+    const auto script = [&step, id](dice& random) -> task<> {
       for (unsigned done = 0; done < steps; ++done) {
         co_await maybe_hurried(random, step(id, random));
         co_await dawdle(random);
       }
-    });
+    };
+    if (id % 4 == 0 || id % 8 == 3) {
+      actors.start_task(script);
+    } else {
+      actors.start([script](dice& random) { await(script(random)); });
+    }
   }
 }
 
