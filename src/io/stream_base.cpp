@@ -6,6 +6,7 @@
 #include <twill/detail/io/socket_calls.hpp>
 
 #include "io/socket_transfer.hpp"
+#include "io/watcher.hpp"
 
 namespace twill::detail {
 namespace {
@@ -141,6 +142,8 @@ void stream_base::shutdown_write() {
 void stream_base::shutdown_write(std::error_code& error) noexcept {
   sys::before_sending();
   error = error_in(sys::call(SYS_shutdown, descriptor_use(ref()).fd(), SHUT_WR));
+  // A full Unix socket has no event for this, so a parked writer would not learn of it.
+  if (!error) deliver_events(ref().number(), poll_out);
 }
 
 }  // namespace twill::detail

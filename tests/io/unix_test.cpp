@@ -59,6 +59,17 @@ TEST_P(unix_sockets, connect_waits_for_room_in_the_backlog) {
   });
 }
 
+TEST_P(unix_sockets, shutting_down_wakes_a_writer_that_waits_for_room) {
+  run([] {
+    auto ends = unix_stream::pair();
+    ends.first.set_send_buffer_size(4096);
+    auto writer = spawn([&] { return code_of([&] { ends.first.write_all(patterned(1 << 18)); }); });
+    until_parked(writer);
+    ends.first.shutdown_write();
+    EXPECT_EQ(writer.join(), std::errc::broken_pipe);
+  });
+}
+
 TEST_P(unix_sockets, writing_to_a_closed_peer_is_an_error_and_no_signal) {
   run([] {
     auto [near, far] = unix_stream::pair();
