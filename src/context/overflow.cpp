@@ -16,7 +16,7 @@
 namespace twill::detail {
 namespace {
 
-constinit atomic<void (*)(message_buffer&) noexcept> describer{nullptr};
+constinit atomic<overflow_describer> describer{nullptr};
 constinit atomic<bool> installed{false};
 constinit struct sigaction previous{};  // Written once, before the handler can run.
 
@@ -36,15 +36,16 @@ std::size_t overflowed_stack(const siginfo_t& fault, std::uintptr_t sp) noexcept
 
 void report(std::size_t size) noexcept {
   message_buffer fiber;
-  if (auto* describe = describer.load(acquire)) describe(fiber);
-  const bool in_fiber = !fiber.text().empty();
+  const overflow_describer describe = describer.load(acquire);
+  const char* const option = describe != nullptr ? describe(fiber) : nullptr;
+  const bool in_fiber = option != nullptr;
   const bool in_coroutine = this_thread().coroutine != nullptr || !in_fiber;
 
   message_buffer message;
   if (in_coroutine) message << (in_fiber ? "a coroutine in " : "a coroutine");
   message << fiber.text().substr(0, 300) << " overflowed its " << (size >> 10) << " KiB stack.\nRaise "
           << (in_coroutine ? "the stack_size that it was created with (or the size of its shared stack)"
-                           : "fiber_options::stack_size")
+                           : option)
           << ", or move large locals to the heap.";
   print_error(message.text());
 }
@@ -106,9 +107,7 @@ message_buffer& message_buffer::append(std::uint64_t number) noexcept {
   return append(std::string_view{digits, std::to_chars(digits, std::end(digits), number).ptr});
 }
 
-void set_overflow_describer(void (*describe)(message_buffer&) noexcept) noexcept {
-  describer.store(describe, release);
-}
+void set_overflow_describer(overflow_describer describe) noexcept { describer.store(describe, release); }
 
 void install_overflow_handler() noexcept {
   if (installed.load(relaxed) || installed.exchange(true, relaxed)) return;

@@ -33,8 +33,6 @@ worker& crew::add(worker_role role, unsigned index) {
 
 void crew::start_thread(worker& target) {
   if (runtime_.outside) return;
-  // Its last thread has given the worker up, and needs no lock to end.
-  if (target.thread) pthread_join(*std::exchange(target.thread, std::nullopt), nullptr);
   const bool regular = target.role == worker_role::regular;
   const unsigned index = target.index.load(relaxed);
   const std::span<const unsigned> cpus = cpus_;
@@ -198,6 +196,9 @@ bool crew::try_leave(worker& self) noexcept {
     self.timers.move_all_to(regulars_.front()->timers);
     runtime_.idle.wake(*regulars_.front());
   }
+  runtime_.report(event_kind::worker_stop, self);
+  // Only stop() joins. Whoever needs the worker next must not wait for the user's thread_local destructors.
+  if (!is_stopping() && self.thread) pthread_detach(*std::exchange(self.thread, std::nullopt));
   self.attended.store(false, relaxed);
   return true;
 }

@@ -70,7 +70,7 @@ class crew {
   /// Whether an idle worker's thread should end, at once or after standing by.
   bool is_dismissed(const worker& self) const noexcept;
 
-  /// True if the worker is still dismissed. Its thread must then leave it alone.
+  /// True if the worker is still dismissed. Its thread must then leave it and the runtime alone.
   bool try_leave(worker& self) noexcept;
 
   /// Ends every thread, and waits for them.

@@ -26,11 +26,13 @@ void append_quoted(std::string_view name, Append append) {
 
 }  // namespace
 
-void describe_running_fiber(message_buffer& message) noexcept {
+const char* describe_running_fiber(message_buffer& message) noexcept {
   const fiber_record* const fiber = current_fiber();
-  if (fiber == nullptr) return;
+  if (fiber == nullptr) return nullptr;
   message << "fiber " << fiber->id;
   append_quoted(name_of(*fiber).substr(0, 64), [&](std::string_view text) { message << text; });
+  if (fiber->kind == waiter_kind::shared_stack_fiber) return "runtime_options::shared_stack_size";
+  return fiber->body->stackless ? "runtime_options::stack_size" : "fiber_options::stack_size";
 }
 
 std::string quoted_name(std::string_view name) {

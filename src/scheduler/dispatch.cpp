@@ -62,8 +62,7 @@ bool provide_stack(worker& self, fiber_record& fiber) {
     }
     return true;
   } catch (const std::bad_alloc&) {
-    const std::system_error error(ENOMEM, std::generic_category(), "twill: no memory for a fiber's stack");
-    return fall_back_on_reserve(self, fiber, std::make_exception_ptr(error));
+    return fall_back_on_reserve(self, fiber, self.runtime.no_memory_for_stack);
   } catch (...) {
     return fall_back_on_reserve(self, fiber, std::current_exception());
   }

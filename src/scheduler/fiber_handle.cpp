@@ -5,6 +5,7 @@
 
 #include "scheduler/fibers.hpp"
 #include "scheduler/joining.hpp"
+#include "scheduler/threads.hpp"
 
 namespace twill::detail {
 
@@ -62,6 +63,7 @@ void fiber_handle::detach() noexcept {
 void fiber_handle::cancel_and_release() noexcept {
   fiber_record& fiber = *record_;
   if (!has_finished(fiber)) {
+    if (is_left_to_exit(fiber.id)) return;
     cancel();
     // Waiting for either of these would never end.
     if (&fiber == this_thread().current || is_out_of_reach(fiber)) return detach();

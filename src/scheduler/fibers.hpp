@@ -24,6 +24,7 @@ struct fiber_extras {
   std::string name;
   std::size_t stack_size = 0;
   unsigned hooks_off = 0;  ///< How many `without_hooks` it holds.
+  bool leaked = false;     ///< It may still be enlisted somewhere, so its record is never freed.
   preemption_state preemption;
   std::vector<local_value> locals;  ///< In the order that they were made.
   std::shared_ptr<const unhandled_handler> on_unhandled;
@@ -43,8 +44,8 @@ std::string quoted_name(std::string_view name);
 std::string label_of(const fiber_record& fiber);
 std::string label_of(const fiber_record& fiber, std::uint64_t number);
 
-/// For the report of a stack overflow.
-void describe_running_fiber(message_buffer& message) noexcept;
+/// The overflow_describer.
+const char* describe_running_fiber(message_buffer& message) noexcept;
 
 /// Reserves `count` ids, and returns the first.
 std::uint64_t draw_ids(std::uint64_t count) noexcept;
@@ -86,6 +87,10 @@ void for_each_fiber(const runtime_core* runtime, Visit visit) {
 /// The end of the running fiber, short of leaving its stack: destroys what it owns, publishes its outcome and
 /// wakes its joiners, except for the one that it returns claimed. The record may be gone afterwards.
 [[nodiscard]] waiter* finish_fiber(fiber_record& fiber) noexcept;
+
+/// With the lock held, for a fiber whose runtime has stopped: makes it count as ended, so that nobody waits
+/// for it. Its joiners get a std::logic_error.
+void abandon_fiber(fiber_record& fiber, wake_list& joiners) noexcept;
 
 /// Hands a detached fiber's exception to `on_unhandled`, or destroys its result.
 void dispose_outcome(fiber_record& fiber) noexcept;

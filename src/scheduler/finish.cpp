@@ -1,4 +1,6 @@
 // A fiber's end, and the freeing of its record.
+#include <stdexcept>
+
 #include <twill/cancellation.hpp>
 #include <twill/detail/base/error.hpp>
 
@@ -24,7 +26,11 @@ void report_unhandled(fiber_record& fiber) {
 
 [[gnu::noinline]] void wind_down(fiber_record& fiber) {
   if (fiber.outcome == fiber_outcome::error && fiber.runtime->on_unhandled) {
-    extras_of(fiber).on_unhandled = fiber.runtime->on_unhandled;
+    try {
+      extras_of(fiber).on_unhandled = fiber.runtime->on_unhandled;
+    } catch (const std::bad_alloc&) {
+      // A join still gets the error. Only a later detach() would miss the handler.
+    }
   }
   destroy_locals(fiber);
 }
@@ -81,7 +87,10 @@ void report_unhandled(fiber_record& fiber) {
   publish_end(fiber);
 }
 
-[[gnu::noinline]] void release_belongings(fiber_record& fiber) noexcept {
+// Returns whether the record may be freed.
+[[gnu::noinline]] bool release_belongings(fiber_record& fiber) noexcept {
+  fiber_extras* const extras = fiber.extras.load(relaxed);
+  if (extras != nullptr && extras->leaked) return false;
   const fiber_body& body = *fiber.body;
   if (fiber.outcome != fiber_outcome::value) {
     fiber.error = nullptr;
@@ -91,10 +100,9 @@ void report_unhandled(fiber_record& fiber) {
   if (!fiber_record::fits_inline(body.frame_size, body.frame_alignment) && fiber.outside_frame != nullptr) {
     free_aligned(fiber.outside_frame, body.frame_size, body.frame_alignment);
   }
-  if (fiber_extras* const extras = fiber.extras.load(relaxed)) {
-    fiber.extras.store(nullptr, relaxed);
-    delete extras;
-  }
+  fiber.extras.store(nullptr, relaxed);
+  delete extras;
+  return true;
 }
 
 }  // namespace
@@ -126,12 +134,22 @@ waiter* finish_fiber(fiber_record& fiber) noexcept {
   return joiner;
 }
 
+void abandon_fiber(fiber_record& fiber, wake_list& joiners) noexcept {
+  if (fiber.detached.load(relaxed)) return;
+  extras_of(fiber).leaked = true;
+  fiber.outcome = fiber_outcome::cancelled;  // It has been reported, so only a join tells of it again.
+  fiber.error = std::make_exception_ptr(std::logic_error(
+      "twill: " + label_of(fiber) + " could not unwind when its runtime was destroyed, and was leaked"));
+  fiber.joiners.claim_all(joiners);
+  fiber.life.store(fiber_life::finished, release);
+}
+
 void release_fiber(fiber_record& fiber) noexcept {
   const fiber_body& body = *fiber.body;
   if (fiber.outcome != fiber_outcome::value || body.drop_result != nullptr ||
       !fiber_record::fits_inline(body.frame_size, body.frame_alignment) ||
       fiber.extras.load(relaxed) != nullptr) [[unlikely]] {
-    release_belongings(fiber);
+    if (!release_belongings(fiber)) return;
   }
   fiber.life.store(fiber_life::unused, relaxed);
   free_record(&fiber);

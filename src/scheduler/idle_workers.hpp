@@ -7,17 +7,15 @@ namespace twill::detail {
 
 // Which workers sleep, and whom to wake.
 //
-//  1. Whoever leaves work in a shared queue then makes a read-modify-write on `counts_` (notify_shared), and
-//  a
+//  1. Whoever leaves work in a shared queue then makes a read-modify-write on `counts_` (notify_shared). A
 //     worker makes one before its last look at those queues: when it stops searching, and when it lies down.
 //     All are seq_cst, so either the worker sees the work or the other thread sees the worker. Work for one
 //     particular worker, and orders to it, are ordered in the same way by `lock_` (wake).
 //  2. Nobody is woken while one searches. So the last searcher that finds work wakes another if more is left.
-//  3. A worker that adds to its own queue only glances at `counts_`, with no fence. It is awake and will run
-//     that work itself, so a missed wake-up costs only parallelism, and only until the monitor's next tick.
-//  4. A searcher that saw others switching but found nothing worth taking *naps*: it sleeps briefly, and
-//  while
-//     it does, rule 3 wakes nobody. So fibers that hand over to each other make no system calls.
+//  3. A worker that adds to its own queue only glances at `counts_`, with no fence. It may miss one who is
+//     just lying down, so at each tick the monitor wakes a sleeper if any work that can move is queued.
+//  4. A searcher that saw others switching but found nothing worth taking *naps*: it sleeps briefly.
+//     Meanwhile rule 3 wakes nobody. So fibers that hand over to each other make no system calls.
 //  5. One worker at a time has the poller. A sleeper that has it keeps it from before lie_down() until after
 //     get_up(), so no other thread can use up the interrupt that is meant for it.
 class idle_workers {

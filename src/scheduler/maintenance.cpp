@@ -113,7 +113,9 @@ void maintain(worker& self) noexcept {
   balance(self, now);
   poll_if_due(self, now, keep_fair(self, now));
 
-  if (self.queue.movable() > std::max(before, 1U)) self.runtime.idle.notify_local();
+  // It runs one of the newcomers itself, unless a better priority goes first.
+  const std::uint32_t runs_next = self.runtime.ranked.best_level_for(self) < default_level ? 0 : 1;
+  if (self.queue.movable() > std::max(before, runs_next)) self.runtime.idle.notify_local();
 }
 
 }  // namespace twill::detail

@@ -150,6 +150,8 @@ bool monitor::tick(clock::time_point now) noexcept {
     runtime_.idle.notify_shared();
   } else if (unattended && healthy < wanted) {
     relieve(wanted - healthy);
+  } else if (!any_stalled && activity && work_is_waiting(now)) {
+    runtime_.idle.notify_local();  // Rule 3 of idle_workers: fibers that keep yielding announce nothing.
   }
   if (activity) runtime_.report({.kind = event_kind::tick});
   return activity || unattended;

@@ -65,7 +65,12 @@ void* serve_jobs(void* first) {
   {
     const held started(pool.mutex);
   }
-  for (auto* job = static_cast<offload_job*>(first); job != nullptr; job = next_job()) job->run(*job);
+  watch_pool_thread(true);
+  for (auto* job = static_cast<offload_job*>(first); job != nullptr; job = next_job()) {
+    fp_state::initial().load();  // Not that of the fiber which started the thread, or of the last job.
+    job->run(*job);
+  }
+  watch_pool_thread(false);
   return nullptr;
 }
 

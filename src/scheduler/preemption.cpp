@@ -147,7 +147,8 @@ void make_preemptible(fiber_record& fiber) {
 }
 
 void preemption_window::open(int signal) noexcept {
-  if (pthread_equal(std::exchange(thread_, pthread_self()), pthread_self()) == 0) {
+  if (!thread_) {
+    thread_ = pthread_self();
     sigset_t only;
     sigemptyset(&only);
     sigaddset(&only, signal);
@@ -171,12 +172,12 @@ bool preemption_window::look(int signal, bool overdue) noexcept {
   if (!state_.compare_exchange_strong(expected, state::signalling, acquire)) return false;
   clockid_t cpu_clock{};
   timespec time{};
-  pthread_getcpuclockid(thread_, &cpu_clock);
+  pthread_getcpuclockid(*thread_, &cpu_clock);
   clock_gettime(cpu_clock, &time);
   const auto used = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
   const bool signals = std::exchange(cpu_time_, used) != used && overdue;
   if (signals) {
-    pthread_kill(thread_, signal);
+    pthread_kill(*thread_, signal);
     signalled_ = true;
   }
   state_.store(state::open, release);

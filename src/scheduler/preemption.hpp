@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <cstdint>
+#include <optional>
 
 #include <twill/clock.hpp>
 #include <twill/detail/base/atomic.hpp>
@@ -44,6 +45,9 @@ class preemption_window {
   void open(int signal) noexcept;
   void close() noexcept;
 
+  /// For a thread that takes the worker over. It may well have the `pthread_t` of the last one.
+  void forget_thread() noexcept { thread_.reset(); }
+
   /// For the monitor, at each tick. Signals the thread if it is `overdue` and has computed since the last
   /// look: a signal would only disturb one that is blocked. Returns whether it did.
   bool look(int signal, bool overdue) noexcept;
@@ -53,7 +57,7 @@ class preemption_window {
 
   atomic<state> state_{state::closed};
   bool signalled_ = false;
-  pthread_t thread_{};
+  std::optional<pthread_t> thread_;  // Set once it has the signal unblocked.
   clock::duration cpu_time_{};
 };
 

@@ -66,6 +66,8 @@ runtime_core::runtime_core(runtime_options given, std::unique_ptr<poller> own_io
       options(checked(std::move(given))),
       on_unhandled(options.on_unhandled ? std::make_shared<unhandled_handler>(options.on_unhandled)
                                         : nullptr),
+      no_memory_for_stack(std::make_exception_ptr(
+          std::system_error(ENOMEM, std::generic_category(), "twill: no memory for a fiber's stack"))),
       observers(std::make_shared<observer_list>(attention_flags)),
       io(own_io ? std::move(own_io) : make_poller(options.io)),
       idle(*io),
@@ -121,9 +123,8 @@ runtime::runtime(runtime_options options, void (*add_workers)(runtime_core&))
 }
 
 runtime::~runtime() {
-  if (core_->is_inherited()) return;
+  if (core_->is_inherited() || is_left_to_exit(core_->birth)) return;
   const worker* const here = this_thread().host;
-  if (here != nullptr && worker_thread_is_exiting()) return;  // `exit` unwinds no fiber.
   if (here != nullptr && &here->runtime == core_)
     fatal("a runtime cannot be destroyed by one of its own fibers");
   if (current_fiber() == nullptr) {

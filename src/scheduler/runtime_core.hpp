@@ -58,7 +58,8 @@ struct runtime_core {
   const std::uint64_t birth;  ///< An id drawn at its start, to tell whether a fork came after.
   const runtime_options options;
   const std::shared_ptr<const unhandled_handler>
-      on_unhandled;  ///< A failed fiber's handle may need it later.
+      on_unhandled;                              ///< A failed fiber's handle may need it later.
+  const std::exception_ptr no_memory_for_stack;  ///< Made while there is still memory for it.
   const std::shared_ptr<observer_list> observers;
   const std::unique_ptr<poller> io;
   std::unique_ptr<outside_loop> outside;  ///< Only an embedded runtime has one.

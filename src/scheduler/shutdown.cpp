@@ -105,6 +105,10 @@ bool shut_down(runtime_core& runtime) noexcept {
   if (!drained) report_leaks(runtime);
   runtime.watch.stop();
   runtime.workers.stop();
+  if (!drained) {
+    wake_list joiners;
+    for_each_fiber(&runtime, [&](fiber_record& fiber) { abandon_fiber(fiber, joiners); });
+  }
   for (backoff wait; runtime.callers.load(acquire) != 0;) wait.pause();
   return drained;
 }

@@ -5,15 +5,26 @@
 #include <twill/detail/base/error.hpp>
 
 #include "scheduler/cpus.hpp"
+#include "scheduler/fibers.hpp"
 
 namespace twill::detail {
 namespace {
 
-constinit thread_local bool exiting = false;
+constinit thread_local bool serves_pool = false;
+
+// A waiter and not a thread, since a static destructor may wait and go on elsewhere.
+constinit atomic<const waiter*> caller_of_exit{nullptr};
+constinit atomic<std::uint64_t> first_id_of_exit{0};
 
 // `exit` destroys the calling thread's thread_local objects before any static one.
 struct exit_sentinel {
-  ~exit_sentinel() { exiting = true; }
+  ~exit_sentinel() {
+    worker* const here = this_thread().host;
+    if (here == nullptr && !serves_pool) return;  // The thread has left twill, and may just be ending.
+    if (here != nullptr) here->next_id = here->ids_end;
+    first_id_of_exit.store(draw_ids(1), relaxed);
+    caller_of_exit.store(&current_waiter(), relaxed);
+  }
 };
 
 }  // namespace
@@ -34,11 +45,17 @@ pthread_t start_thread(const thread_options& options, void* (*entry)(void*), voi
 void adjust_worker_thread() noexcept {
   // By default the kernel lets every timed sleep run 50 us late.
   prctl(PR_SET_TIMERSLACK, 1000);
-  watch_for_process_exit();
 }
 
 void watch_for_process_exit() noexcept { thread_local const exit_sentinel sentinel; }
 
-bool worker_thread_is_exiting() noexcept { return exiting; }
+void watch_pool_thread(bool serving) noexcept {
+  watch_for_process_exit();
+  serves_pool = serving;
+}
+
+bool is_left_to_exit(std::uint64_t id) noexcept {
+  return id < first_id_of_exit.load(relaxed) && caller_of_exit.load(relaxed) == this_thread().current;
+}
 
 }  // namespace twill::detail

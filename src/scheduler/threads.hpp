@@ -3,6 +3,7 @@
 #include <pthread.h>
 
 #include <csignal>
+#include <cstdint>
 #include <span>
 #include <string>
 
@@ -20,10 +21,14 @@ pthread_t start_thread(const thread_options& options, void* (*entry)(void*), voi
 /// Readies a thread that twill started to run fibers.
 void adjust_worker_thread() noexcept;
 
-/// The part of that which a borrowed thread needs too: it makes worker_thread_is_exiting() work.
+/// For each thread that runs fibers, borrowed ones too: makes is_left_to_exit() work.
 void watch_for_process_exit() noexcept;
 
-/// Whether the calling worker thread is inside `exit`, which a fiber called.
-bool worker_thread_is_exiting() noexcept;
+/// The same for a thread of the offload pool, between its start (true) and its end (false).
+void watch_pool_thread(bool serving) noexcept;
+
+/// Whether the caller is a fiber or an offloaded call inside `exit`, and the fiber or runtime with this id is
+/// older than that. Its destructor must not wait then, since fibers may be waiting for the caller.
+bool is_left_to_exit(std::uint64_t id) noexcept;
 
 }  // namespace twill::detail

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "scheduler/placement.hpp"
+#include "scheduler/threads.hpp"
 
 namespace twill::detail {
 namespace {
@@ -150,6 +151,8 @@ fiber_record* take_ready(worker& self) noexcept {
 
 void serve_as(worker& self) noexcept {
   prepare_thread();
+  watch_for_process_exit();
+  self.preemption.forget_thread();
   runtime_core& runtime = self.runtime;
   thread_state& thread = this_thread();
   waiter* const as_plain_thread = std::exchange(thread.current, nullptr);
@@ -166,7 +169,6 @@ void serve_as(worker& self) noexcept {
     run_from_loop(self, *fiber);
   }
 
-  runtime.report(event_kind::worker_stop, self);
   thread.host = nullptr;
   thread.current = as_plain_thread;
 }

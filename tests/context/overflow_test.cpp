@@ -93,7 +93,10 @@ TEST_F(overflow, is_reported_when_it_is_a_signals_frame_that_does_not_fit) {
 TEST_F(overflow, names_the_fiber_that_the_scheduler_describes) {
   const auto run = [] {
     coroutine deep(recurse_without_end);
-    set_overflow_describer([](message_buffer& out) noexcept { out << "fiber " << 17U << " \"parser\""; });
+    set_overflow_describer([](message_buffer& out) noexcept {
+      out << "fiber " << 17U << " \"parser\"";
+      return "an option";
+    });
     deep.resume();
   };
   EXPECT_EXIT(run(), by_segv, "a coroutine in fiber 17 \"parser\" overflowed its 256 KiB stack");

@@ -251,6 +251,8 @@ TEST_F(overflow, the_report_names_the_fiber_its_stack_and_the_remedy) {
   EXPECT_EXIT(spawn({.name = "parser", .stack_size = 64 << 10}, use_stack, 1000).join(),
               testing::KilledBySignal(SIGSEGV),
               "fiber [0-9]+ \"parser\" overflowed its 64 KiB stack.\nRaise fiber_options::stack_size");
+  EXPECT_EXIT(spawn({.shared_stack = true}, use_stack, 2000).join(), testing::KilledBySignal(SIGSEGV),
+              "overflowed its 1024 KiB stack.\nRaise runtime_options::shared_stack_size");
 }
 
 TEST_P(fibers, a_wait_inside_nested_coroutines_parks_the_fiber) {

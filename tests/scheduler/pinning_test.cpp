@@ -149,6 +149,19 @@ TEST(set_workers, it_grows_and_shrinks_under_load_and_loses_nothing) {
   poll_until([&] { return workers.stats().threads == 1; });
 }
 
+TEST(set_workers, it_does_not_wait_for_the_thread_local_destructors_of_a_thread_that_left) {
+  runtime two({.workers = 2});
+  const auto released = std::make_shared<std::atomic<bool>>(false);
+  two.spawn({.worker = 1},
+            [released] { thread_local const at_exit slow{[released] { spin_until(*released); }}; })
+      .join();
+  two.set_workers(1);
+  poll_until([&] { return two.stats().threads == 1; });
+  two.set_workers(2);
+  EXPECT_EQ(two.spawn({.worker = 1}, this_fiber::worker).join(), 1U);
+  *released = true;
+}
+
 TEST(set_workers, it_refuses_to_remove_a_worker_that_a_live_fiber_names) {
   runtime workers({.workers = 3});
   {

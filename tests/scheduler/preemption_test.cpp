@@ -129,6 +129,25 @@ TEST(preemption, a_guard_holds_it_off_and_a_fiber_keeps_its_thread) {
   });
 }
 
+TEST(preemption, it_works_on_each_new_thread_of_a_program_that_blocks_all_signals) {
+  sigset_t all;
+  sigset_t before;
+  sigfillset(&all);
+  pthread_sigmask(SIG_BLOCK, &all, &before);
+  runtime two({.workers = 2, .spare_threads = 0, .time_slice = 400us});
+  pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  for (int round = 0; round < 2; ++round) {
+    std::atomic<bool> stop{false};
+    auto hog = two.spawn({.worker = 1, .preemptible = true}, [&] { compute_until(stop); });
+    two.spawn({.worker = 1}, [&] { stop = true; }).join();
+    hog.join();
+    two.set_workers(1);
+    poll_until([&] { return two.stats().threads == 1; });
+    two.set_workers(2);
+  }
+  EXPECT_GE(two.stats().preemptions, 2U);
+}
+
 bool has_handler(int signal) {
   struct sigaction action{};
   sigaction(signal, nullptr, &action);

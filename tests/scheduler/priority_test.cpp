@@ -84,14 +84,15 @@ TEST(priorities, a_chain_of_joins_lends_past_a_busy_middle_and_the_loan_ends_wit
     bool may_end = false;
     int low_turns = 0;
     auto low = spawn({.priority = background}, [&] {
-      for (; !may_end; ++low_turns) this_fiber::yield();
+      yield_until([&] { return ++low_turns, may_end; });
       return this_fiber::priority();
     });
     auto link = spawn([&] { return low.join(); });
     while (link.state() != fiber_state::waiting) this_fiber::sleep_for(100us);
     auto middle = spawn({.priority = 50}, [] { yield_until([] { return false; }); });
 
-    for (const int before = low_turns; low_turns == before;) EXPECT_FALSE(link.wait_for(1ms));
+    const int before = low_turns;
+    while (low_turns == before) EXPECT_FALSE(link.wait_for(1ms));
     this_fiber::sleep_for(1ms);  // The link takes its own loan back meanwhile.
     const int turns = low_turns;
     this_fiber::sleep_for(2ms);

@@ -68,6 +68,36 @@ TEST_P(stuck_worker, fibers_from_outside_run_at_every_priority) {
   }
 }
 
+// A worker whose fibers keep yielding never counts as stuck.
+TEST(an_idle_worker, runs_a_sleeper_that_a_better_priority_starves_on_its_own_worker) {
+  runtime two({.workers = 2});
+  bool slept = two.run([] {
+    auto hog =
+        spawn({.priority = 0, .worker = this_fiber::worker()}, [] { yield_until([] { return false; }); });
+    this_fiber::sleep_for(5ms);
+    return hog.state() != fiber_state::finished;
+  });
+  EXPECT_TRUE(slept);
+}
+
+TEST(an_idle_worker, takes_over_yielding_fibers_that_nobody_told_it_of) {
+  runtime two({.workers = 2});
+  std::atomic<unsigned> workers_seen{0};
+  auto gate = two.spawn(park_until_cancelled);
+  std::vector<fiber<void>> all(3);
+  for (auto& one : all) {
+    one = two.spawn([&] {
+      gate.wait();
+      yield_until([&] { return (workers_seen |= 1U << this_fiber::worker()) == 3; });
+    });
+    until_parked(one);
+  }
+  poll_until([&] { return two.stats().idle_threads == 2; });
+  gate.cancel();
+  join_all(all);
+  EXPECT_EQ(workers_seen, 3U);
+}
+
 TEST(spares, when_all_are_used_nothing_is_lost_the_stats_show_it_and_they_retire) {
   runtime one({.workers = 1, .spare_threads = 2, .time_slice = 1ms});
   std::atomic<bool> released{false};

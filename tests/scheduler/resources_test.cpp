@@ -37,7 +37,8 @@ void park_a_burst_and_let_it_go() {
     gate.cancel();
     join_all(all);
   });
-  EXPECT_LE(peak / static_cast<std::size_t>(count), STACK_PAGES * static_cast<std::size_t>(getpagesize()) + 600);
+  EXPECT_LE(peak / static_cast<std::size_t>(count),
+            STACK_PAGES * static_cast<std::size_t>(getpagesize()) + 600);
   poll_until([&] {
     return memory_in_use().resident < resident_before + peak / 10 && mapping_count() < mappings_before + 2000;
   });
@@ -70,6 +71,27 @@ void run_out_of_stacks() {
 TEST_F(resources, a_fiber_with_no_stack_ends_with_an_error_and_the_others_go_on) {
   run_apart(run_out_of_stacks);
 }
+
+void run_out_of_stacks_and_heap() {
+  runtime one(
+      {.workers = 1, .spare_threads = 0, .on_unhandled = [](const fiber_info&, std::exception_ptr) {}});
+  one.run([] {
+    auto starved = spawn({.stack_size = 1 << 20}, [] {});
+    auto bare = spawn({.shared_stack = true}, [] {});
+    limit_address_space(0);
+    void* hoard = nullptr;
+    for (std::size_t size = 1 << 20; size >= sizeof hoard; size = size > 1024 ? size / 2 : size - 8) {
+      while (void* const block = std::malloc(size)) *static_cast<void**>(block) = hoard, hoard = block;
+    }
+    starved.wait();
+    bare.wait();
+    while (hoard != nullptr) std::free(std::exchange(hoard, *static_cast<void**>(hoard)));
+    EXPECT_TRUE(throws<std::system_error>("stack", [&] { starved.join(); }));
+    EXPECT_TRUE(throws<std::system_error>("stack", [&] { bare.join(); }));
+  });
+}
+
+TEST_F(resources, that_holds_with_no_memory_for_the_message_either) { run_apart(run_out_of_stacks_and_heap); }
 
 long wakeups_of_other_threads() {
   rusage all{};

@@ -129,6 +129,32 @@ TEST_F(a_process, a_fiber_that_cannot_unwind_is_reported_and_leaked) {
               "1 fiber.s. could not unwind.*\"stubborn\" in join");
 }
 
+void outlive_leaked_fibers() {
+  auto outside = spawn(park_until_cancelled);
+  const auto stubborn = [&] {
+    const shield guard;
+    outside.wait();
+  };
+  fiber<void> joined;
+  fiber<void> dropped;
+  fiber<void> detached;
+  fiber<void> joiner;
+  {
+    runtime one({.workers = 1, .shutdown_patience = 0ms});
+    for (fiber<void>* handle : {&joined, &dropped, &detached}) *handle = one.spawn(stubborn);
+    joiner = spawn([&] { joined.join(); });
+    until_parked(joiner);
+  }
+  EXPECT_TRUE(throws<std::logic_error>("leaked", [&] { joiner.join(); }));
+  dropped = {};
+  detached.detach();
+  // The leaked fibers are still enlisted here.
+  outside.cancel();
+  EXPECT_THROW(outside.join(), fiber_cancelled);
+}
+
+TEST_F(a_process, nobody_waits_for_a_leaked_fiber) { run_apart(outlive_leaked_fibers); }
+
 TEST_F(a_process, a_runtime_destroyed_by_its_own_fiber_says_so) {
   auto* const doomed = new runtime({.workers = 1});
   EXPECT_DEATH(doomed->run([&] { delete doomed; }), "cannot be destroyed by one of its own fibers");
@@ -153,6 +179,43 @@ void exit_from_a_fiber_of_a_static_runtime() {
     go(park_with_a_loud_destructor);
     std::exit(4);
   });
+}
+
+void exit_on_a_borrowed_thread() {
+  static runtime global({.workers = 1, .spare_threads = 0});
+  auto hog = global.spawn([] { spin_until(false); });
+  poll_until([&] { return hog.state() == fiber_state::running; });
+  global.spawn([] { std::exit(5); }).detach();
+  global.work_until({});
+}
+
+void exit_from_an_offloaded_call() {
+  static runtime global({.workers = 1});
+  global.run([] { offload([] { std::exit(6); }); });
+}
+
+void exit_from_the_child_of_a_fiber_with_a_static_handle() {
+  static fiber<void> parent;
+  static const at_exit own_runtime_still_ends{[] {
+    bool unwound = false;
+    run_alone([&] {
+      go([&] {
+        const at_exit note{[&] { unwound = true; }};
+        park_until_cancelled();
+      });
+    });
+    if (!unwound) _exit(9);
+  }};
+  std::atomic<bool> stored{false};
+  parent = spawn([&] { spawn([&] { spin_until(stored), std::exit(7); }).join(); });
+  stored = true;
+  park_until_cancelled();
+}
+
+TEST_F(a_process, exit_never_waits_for_a_fiber_that_waits_for_its_caller) {
+  EXPECT_EXIT(exit_on_a_borrowed_thread(), testing::ExitedWithCode(5), "");
+  EXPECT_EXIT(exit_from_an_offloaded_call(), testing::ExitedWithCode(6), "");
+  EXPECT_EXIT(exit_from_the_child_of_a_fiber_with_a_static_handle(), testing::ExitedWithCode(7), "");
 }
 
 TEST_F(a_process, exit_unwinds_no_fiber_and_static_destructors_may_use_the_runtime) {

@@ -4,6 +4,7 @@
 
 #include <twill/coroutine.hpp>
 #include <twill/fiber_local.hpp>
+#include <twill/offload.hpp>
 
 #include "scheduler/support.hpp"
 
@@ -121,6 +122,19 @@ TEST_P(fiber_state_is_own, rounding_and_errno_do_not_leak_between_fibers_or_to_t
     });
     join_all(all);
     EXPECT_EQ(std::fegetround(), FE_TONEAREST);
+  });
+}
+
+TEST(a_pool_thread, keeps_no_rounding_mode_from_its_maker_or_an_earlier_call) {
+  run_alone([] {
+    std::fesetround(FE_UPWARD);
+    for (int i = 0; i < 20; ++i) {
+      EXPECT_EQ(offload([] {
+                  const int found = std::fegetround();
+                  return std::fesetround(FE_DOWNWARD), found;
+                }),
+                FE_TONEAREST);
+    }
   });
 }
 

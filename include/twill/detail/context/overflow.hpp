@@ -22,9 +22,10 @@ class message_buffer {
   std::size_t length_ = 0;
 };
 
-/// `describe` runs in the signal handler of the thread that overflowed. It appends the fiber which
-/// that thread is running, as in `fiber 17 "parser"`, or nothing if there is none.
-void set_overflow_describer(void (*describe)(message_buffer&) noexcept) noexcept;
+/// Runs in the signal handler of the thread that overflowed. It appends the fiber which that thread is
+/// running, as in `fiber 17 "parser"`, and returns the option that sets its stack's size. Null for no fiber.
+using overflow_describer = const char* (*)(message_buffer&) noexcept;
+void set_overflow_describer(overflow_describer describe) noexcept;
 
 /// Installs the SIGSEGV handler, the first time it is called.
 void install_overflow_handler() noexcept;
