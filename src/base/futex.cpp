@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <ctime>
 
+#include "base/kernel_sleep.hpp"
 #include "base/system.hpp"
 
 namespace twill::detail {
@@ -15,6 +16,7 @@ bool futex_wait(atomic<std::uint32_t>& word, std::uint32_t expected, clock::time
   constexpr clock::rep second = 1'000'000'000;
   const clock::rep since_boot = std::max<clock::rep>(deadline.time_since_epoch().count(), 0);
   const timespec when{.tv_sec = since_boot / second, .tv_nsec = since_boot % second};
+  const kernel_sleep asleep{};
   // Unlike FUTEX_WAIT, the bitset form takes an absolute time on CLOCK_MONOTONIC.
   const long result = syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, expected,
                               deadline == no_deadline ? nullptr : &when, nullptr, FUTEX_BITSET_MATCH_ANY);

@@ -82,7 +82,7 @@ void embedded_loop::ring() noexcept {
 void embedded_loop::work_once(clock::time_point deadline) noexcept {
   pollfd request{.fd = fd(), .events = POLLIN, .revents = 0};
   timespec patience = to_timespec(std::max(deadline - clock::now(), clock::duration::zero()));
-  sys::call(SYS_ppoll, &request, 1, deadline == no_deadline ? nullptr : &patience, nullptr, 0);
+  sys::call_and_sleep(SYS_ppoll, &request, 1, deadline == no_deadline ? nullptr : &patience, nullptr, 0);
   take_turn();
 }
 

@@ -37,7 +37,7 @@ void epoll_set::watch_own(int own_fd, unsigned flag, trigger when) const {
 
 unsigned epoll_set::deliver(bool block) noexcept {
   const call_result count =
-      sys::call(SYS_epoll_pwait, fd(), events_.data(), events_.size(), block ? -1 : 0, nullptr, 0);
+      sys::call_and_sleep(SYS_epoll_pwait, fd(), events_.data(), events_.size(), block ? -1 : 0, nullptr, 0);
   if (count == -EINTR) return 0;
   if (count < 0) fatal("epoll_wait failed: the program closed or replaced a descriptor that is twill's");
   unsigned flags = 0;

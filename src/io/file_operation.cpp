@@ -94,11 +94,7 @@ bool file_operation::start() {
     if (result_ >= 0) return true;
   }
   if (on_shared_stack() && request_.size != 0) leave_shared_stack();
-  {
-    // A ring passes the operation on through the kernel, so only this orders its making before deliver().
-    const held guard(lock_);
-    runner_ = runner::ring;
-  }
+  runner_ = runner::ring;
   return request_.routes.ring && source->start(*this) ? false : start_on_pool();
 }
 

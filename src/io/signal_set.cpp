@@ -12,6 +12,7 @@
 #include <new>
 #include <string>
 
+#include "base/kernel_sleep.hpp"
 #include "base/system.hpp"
 #include "base/thread_mutex.hpp"
 #include "io/system_calls.hpp"
@@ -81,7 +82,8 @@ void check_catchable(int signal) {
 void start_catching(signal_queue& queue) noexcept {
   struct sigaction action{};
   action.sa_handler = &on_signal;
-  action.sa_flags = SA_RESTART | SA_ONSTACK;
+  // A thread that went back to sleep would never run a handler that was held back.
+  action.sa_flags = SA_ONSTACK | (kernel_sleep::holds_signals_back ? 0 : SA_RESTART);
   sigfillset(&action.sa_mask);
   const held guard(changing);
   queue.next.store(queues.load(relaxed), relaxed);

@@ -11,6 +11,8 @@
 
 #include <twill/detail/base/sanitizers.hpp>
 
+#include "base/kernel_sleep.hpp"
+
 #if defined(__x86_64__)
 #include "io/raw_call_x86_64.hpp"
 #endif
@@ -61,6 +63,13 @@ long call_whole(long number, Args... args) noexcept {
   }
 }
 
+/// As call(), for one that may sleep until something happens.
+template <class... Args>
+long call_and_sleep(long number, Args... args) noexcept {
+  const kernel_sleep asleep{};
+  return call(number, args...);
+}
+
 inline void close(int fd) noexcept {
 #if TWILL_TSAN
   __sanitizer_syscall_pre_close(fd);
@@ -103,14 +112,18 @@ inline void kernel_wrote([[maybe_unused]] void* bytes, [[maybe_unused]] long cou
 }
 
 // What precedes a send happens before what follows its receipt. As in ThreadSanitizer's own model of libc,
-// all sockets count as one channel.
+// all sockets count as one channel. Likewise for a ring's request and its completion.
 #if TWILL_TSAN
 inline char all_sockets;
 inline void before_sending() noexcept { __tsan_release(&all_sockets); }
 inline void after_receiving() noexcept { __tsan_acquire(&all_sockets); }
+inline void before_submitting(void* request) noexcept { __tsan_release(request); }
+inline void after_completion(void* request) noexcept { __tsan_acquire(request); }
 #else
 inline void before_sending() noexcept {}
 inline void after_receiving() noexcept {}
+inline void before_submitting(void*) noexcept {}
+inline void after_completion(void*) noexcept {}
 #endif
 
 }  // namespace twill::detail::sys

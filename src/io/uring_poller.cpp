@@ -117,6 +117,7 @@ class uring_poller final : public epoll_poller, descriptor_holder {
     io_uring_sqe& request = ring_->next_request();
     prepare(request, operation.request());
     io_uring_sqe_set_data(&request, &operation);
+    sys::before_submitting(&operation);
     submit_if_due();
     return true;
   }
@@ -183,7 +184,9 @@ class uring_poller final : public epoll_poller, descriptor_holder {
         report_lost_watch(fd, *this, static_cast<std::uint32_t>(tag >> 32));
       }
     } else if (tag != unheeded) {
-      static_cast<file_operation*>(io_uring_cqe_get_data(&completion))->deliver(completion.res);
+      auto* const operation = static_cast<file_operation*>(io_uring_cqe_get_data(&completion));
+      sys::after_completion(operation);
+      operation->deliver(completion.res);
     }
   }
 
