@@ -399,7 +399,7 @@ TEST_F(libco_hooks, the_child_of_a_fork_finishes_a_lookup_that_was_under_way) {
     addrinfo* found = nullptr;
     const hooked asker([&] { EXPECT_EQ(getaddrinfo("gate.test", nullptr, nullptr, &found), 0); });
     await_gated_lookup();
-    const pid_t child = fork();
+    const pid_t child = fork_with_coroutines();
     open_lookup_gate();
     finish(asker);
     if (child == 0) _exit(found != nullptr ? 0 : 1);

@@ -310,14 +310,17 @@ TEST_F(loops, parent_and_child_both_go_on_with_the_waits_from_before_a_fork) {
     const started poller([&] { poll_one(request); });
     const started sleeper([] { sleep_ms(5); });
     run_one_turn();
-    const pid_t child = fork();
+    const pid_t child = fork_with_coroutines();
     finish(sleeper);
-    if (child == 0) ends.send_to_near();
-    finish(poller);
-    if (child == 0) _exit(request.revents == POLLIN ? 0 : 1);
+    if (child == 0) {
+      ends.send_to_near();
+      finish(poller);
+      _exit(request.revents == POLLIN ? 0 : 1);
+    }
     int status = -1;
     EXPECT_EQ(waitpid(child, &status, 0), child);
-    EXPECT_EQ(status, 0);
+    ASSERT_EQ(status, 0);
+    finish(poller);
     EXPECT_EQ(request.revents, POLLIN);
   });
 }

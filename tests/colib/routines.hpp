@@ -14,6 +14,10 @@
 
 #include "support/process.hpp"
 
+#if TWILL_TSAN
+extern "C" void AnnotateIgnoreSyncEnd(const char* file, int line);
+#endif
+
 namespace twill::test {
 
 using namespace std::chrono_literals;
@@ -85,6 +89,16 @@ inline void run_one_turn_without_sleeping() {
 }
 
 inline void on_new_thread(const std::function<void()>& body) { std::thread(body).join(); }
+
+/// Needs a suspended coroutine. ThreadSanitizer counts that as a second thread, and so would not see the
+/// child's switches as ordering anything.
+inline pid_t fork_with_coroutines() {
+  const pid_t child = fork();
+#if TWILL_TSAN
+  if (child == 0) AnnotateIgnoreSyncEnd(__FILE__, __LINE__);
+#endif
+  return child;
+}
 
 class stopwatch {
  public:

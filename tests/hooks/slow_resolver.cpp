@@ -6,10 +6,13 @@
 #include <semaphore.h>
 
 #include <cstring>
+#include <mutex>
 
 namespace {
 
 pthread_barrier_t gathering;
+std::mutex
+    resolver;  // glibc has a lock of its own round its table of threads, which ThreadSanitizer cannot see.
 sem_t at_gate;
 sem_t gate;
 
@@ -52,6 +55,8 @@ extern "C" int gethostbyname_r(const char* name, hostent* entry, char* room, siz
     *error = HOST_NOT_FOUND;
     return 0;
   }
+  const char* const known = answer_for(name);
+  const std::lock_guard lock(resolver);
   return reinterpret_cast<decltype(gethostbyname_r)*>(dlsym(RTLD_NEXT, "gethostbyname_r"))(
-      answer_for(name), entry, room, size, result, error);
+      known, entry, room, size, result, error);
 }
