@@ -1,5 +1,5 @@
 twill_add_test(colib_test SOURCES hooks_test.cpp loop_test.cpp routine_test.cpp
-  LIBRARIES twill::colib hooks_slow_resolver)
+  LIBRARIES twill::colib twill::hooks hooks_slow_resolver)
 
 # scripts/check-install builds these too, against an installation and to other standards.
 file(GLOB programs CONFIGURE_DEPENDS programs/*.cpp)
