@@ -11,21 +11,25 @@ channel_closed::channel_closed() : std::runtime_error("twill: the channel is clo
 namespace detail {
 namespace {
 
-// Nodes that lost stay linked until their waiters run again. Counting those, or the caller's own other case,
-// would make it spin between an attempt that fails and an enlisting that refuses.
+// Counting a node that lost, or the caller's own other case, would make it spin between an attempt that fails
+// and an enlisting that refuses.
 bool has_partner(wait_queue& queue, const waiter& self) noexcept {
-  for (const wait_node& node : queue.nodes()) {
-    if (node.who != &self && (node.who->word.load(relaxed) & wait_word::armed) != 0) return true;
+  for (wait_node* next = queue.nodes().front(); next != nullptr;) {
+    wait_node& node = *std::exchange(next, intrusive_list<wait_node>::next(*next));
+    if (node.who == &self) continue;
+    if ((node.who->word.load(relaxed) & wait_word::armed) != 0) return true;
+    queue.remove(node);  // Rule 6. The queue's flag is cleared when its waiter withdraws.
   }
   return false;
 }
 
 void wake_as_closed(wait_queue& queue, wake_list& woken) noexcept {
-  for (wait_node* node = queue.nodes().front(); node != nullptr;) {
-    wait_node& current = *std::exchange(node, intrusive_list<wait_node>::next(*node));
-    if (!queue.claim(current)) continue;
-    static_cast<channel_node&>(current).result = handover::closed;
-    woken.add(*current.who);
+  while (wait_node* const node = queue.nodes().front()) {
+    if (queue.claim(*node)) {
+      static_cast<channel_node*>(node)->result = handover::closed;
+      woken.add(*node->who);
+    }
+    queue.remove(*node);
   }
 }
 
@@ -64,7 +68,7 @@ bool channel_core::enlist_receiver(channel_node& node, waiter& who, case_index i
 }
 
 void channel_core::withdraw(wait_queue& queue, channel_node& node) noexcept {
-  if (!node.linked) return;  // Needs no lock: only a winner unlinks somebody else's node, and this one lost.
+  if (node.who == nullptr) return;  // It was never linked. Only its own waiter writes that.
   const homing_guard guard(lock_.lock());
   queue.remove(node);
   const unsigned occupied = &queue == &senders_ ? has_senders : has_receivers;

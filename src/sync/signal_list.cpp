@@ -59,20 +59,18 @@ signal_list::~signal_list() {
   }
 }
 
+// A waiter that seems to be leaving may yet stay, so it gets to hear of each signal that passes it. It is
+// then out of the way of the next.
 void signal_list::signal_one(wake_list& woken) noexcept {
-  for (signal_node& node : nodes_) {
-    const held node_guard(node.lock_);
-    if (choose(node, woken)) return;
+  while (signal_node* const node = nodes_.front()) {
+    const held node_guard(node->lock_);
+    if (choose(*node, woken)) return;
+    unlink(*node, signal_node::signal::overheard);
   }
-  // Only waiters that seem to be leaving remain. Any of them may yet stay, so each gets to hear of it.
-  signal_all(woken);
 }
 
 void signal_list::signal_all(wake_list& woken) noexcept {
-  while (signal_node* const node = nodes_.front()) {
-    const held node_guard(node->lock_);
-    if (!choose(*node, woken)) unlink(*node, signal_node::signal::overheard);
-  }
+  while (!nodes_.empty()) signal_one(woken);
 }
 
 bool signal_list::choose(signal_node& node, wake_list& woken) noexcept {

@@ -135,6 +135,25 @@ TEST(select, a_case_that_lost_and_has_yet_to_withdraw_is_no_partner) {
   });
 }
 
+TEST(select, cases_that_lost_are_passed_only_once_and_those_behind_them_are_served) {
+  run_alone([] {
+    const channel<int> won;
+    const channel<int> lost;
+    auto chooser = spawn([&] { return select(on_recv(won, ignore), on_recv(lost, never)); });
+    until_parked(chooser);
+    auto patient = spawn([&] { return lost.recv(); });
+    until_parked(patient);
+    won.close();
+    struct probe : detail::channel_core {
+      static bool has_nodes(channel_core& core) { return !(core.*&probe::receivers_).empty(); }
+    };
+    EXPECT_EQ(lost.try_send(2), send_status::sent);
+    EXPECT_FALSE(probe::has_nodes(detail::channel_access::state(lost)));
+    EXPECT_EQ(patient.join(), 2);
+    EXPECT_EQ(chooser.join(), 0U);
+  });
+}
+
 TEST(select, chooses_evenly_among_the_ready_cases_wherever_they_stand) {
   constexpr int rounds = 6000;
   for (const unsigned ready_mask : {0b1100U, 0b0011U, 0b1001U, 0b1110U, 0b1111U}) {

@@ -47,6 +47,8 @@ struct sender_node : channel_node {
 //  4. A glance can only make an attempt fail, and enlisting looks again under the lock. So it needs no order.
 //  5. A winner leaves the result in the node, and a waker is done with the channel once it has unlocked. So
 //     either may destroy the channel as soon as its own call returns.
+//  6. Whoever meets a node whose wait was won elsewhere unlinks it. Otherwise every call would walk over a
+//     crowd that was cancelled, or woken by another case, until all of it had run.
 class channel_core {
  public:
   static constexpr std::size_t no_limit = SIZE_MAX;
@@ -77,7 +79,9 @@ class channel_core {
 
   /// Claims the oldest waiter of `queue`, whose flag is `occupied`.
   channel_node* claim(wait_queue& queue, unsigned occupied) noexcept {
-    wait_node* const node = queue.claim_one();
+    wait_node* node = queue.nodes().front();
+    for (; node != nullptr && !queue.claim(*node); node = queue.nodes().front())
+      queue.remove(*node);  // Rule 6.
     if (queue.empty()) flags_.store(flags_.load(relaxed) & ~occupied, relaxed);
     return static_cast<channel_node*>(node);
   }
