@@ -98,8 +98,10 @@ template <class F, class... Args>
   using call = decltype(frame::call);
   fiber_record& fiber = prepare_fiber(runtime, options, frame::body());
   try {
-    ::new (static_cast<void*>(&frame::of(fiber).call))
-        call{std::forward<F>(fn), decltype(call::args)(std::forward<Args>(args)...)};
+    // Named, because clang 16 crashes if it builds an aggregate of empty members straight at a member's
+    // address.
+    void* const place = &frame::of(fiber).call;
+    ::new (place) call{std::forward<F>(fn), decltype(call::args)(std::forward<Args>(args)...)};
   } catch (...) {
     discard_fiber(fiber);
     throw;

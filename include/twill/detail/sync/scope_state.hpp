@@ -141,7 +141,7 @@ class scope_child {
  public:
   template <class F, class... Args>
   scope_child(scope_state& scope, F&& fn, Args&&... args)
-      : scope_(scope), call_{std::forward<F>(fn), decltype(Call::args)(std::forward<Args>(args)...)} {}
+      : scope_(scope), call_(bind(std::forward<F>(fn), std::forward<Args>(args)...)) {}
 
   /// The one move, into the fiber's frame, after which nothing can stop the launch.
   scope_child(scope_child&& other) noexcept(std::is_nothrow_move_constructible_v<Call>)
@@ -173,6 +173,12 @@ class scope_child {
   }
 
  private:
+  // A function, for clang 16's sake: see start_fiber.
+  template <class F, class... Args>
+  static Call bind(F&& fn, Args&&... args) {
+    return {std::forward<F>(fn), decltype(Call::args)(std::forward<Args>(args)...)};
+  }
+
   later_task<void, Call> await_call() {
     try {
       co_await std::move(call_)();
