@@ -121,11 +121,12 @@ class runtime {
         [shared = std::make_shared<F>(std::move(fn))](const runtime_event& event) { (*shared)(event); });
   }
 
- protected:
+ private:
+  friend class embedded_runtime;
+  friend struct detail::runtime_access;
+
   runtime(runtime_options options, void (*add_workers)(detail::runtime_core&));
 
- private:
-  friend struct detail::runtime_access;
   detail::runtime_core* core_;
 };
 
