@@ -40,4 +40,7 @@ endif()
 
 if(TWILL_INSTALL)
   include(cmake/install.cmake)
+  if(PROJECT_IS_TOP_LEVEL)
+    include(cmake/cpack.cmake)
+  endif()
 endif()

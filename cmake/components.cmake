@@ -78,7 +78,7 @@ function(twill_add_component name)
   set_property(GLOBAL APPEND PROPERTY TWILL_COMPONENTS ${target})
   twill_set_warnings(${target})
   twill_join_sources(${target})
-  # Before 1.0, each minor version may break the ABI.
+  # Programs inline some internals, so each minor version has its own SONAME.
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${name}
     OUTPUT_NAME ${arg_PC_NAME}

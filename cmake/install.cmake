@@ -91,7 +91,8 @@ foreach(target IN LISTS components)
 endforeach()
 
 configure_file("${PROJECT_SOURCE_DIR}/cmake/twill-config.cmake.in" "${generated}/twill-config.cmake" @ONLY)
-write_basic_package_version_file("${generated}/twill-config-version.cmake" COMPATIBILITY SameMinorVersion)
+# Any later version will do: docs/compatibility.md.
+write_basic_package_version_file("${generated}/twill-config-version.cmake" COMPATIBILITY AnyNewerVersion)
 install(FILES "${generated}/twill-config.cmake" "${generated}/twill-config-version.cmake"
   DESTINATION "${package_dir}")
 install(DIRECTORY "${PROJECT_SOURCE_DIR}/include/" TYPE INCLUDE)

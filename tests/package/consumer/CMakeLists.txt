@@ -1,33 +1,16 @@
 # A project outside twill's build. scripts/check-install builds it against an installed twill, and
-# with TWILL_SOURCE_DIR, against twill as a subproject.
+# with TWILL_GIT_URL, against twill as a subproject.
 cmake_minimum_required(VERSION 3.22)
 project(consumer CXX)
 
-if(TWILL_SOURCE_DIR)
-  function(read_settings result)
-    get_directory_property(options COMPILE_OPTIONS)
-    get_directory_property(definitions COMPILE_DEFINITIONS)
-    set(${result} "${options}|${definitions}|${CMAKE_BUILD_TYPE}|${CMAKE_CXX_FLAGS}|${CMAKE_CXX_STANDARD}|\
-${CMAKE_CXX_EXTENSIONS}|${CMAKE_EXE_LINKER_FLAGS}|${BUILD_SHARED_LIBS}|${BUILD_TESTING}" PARENT_SCOPE)
-  endfunction()
-
-  set(BUILD_TESTING ON)
-  read_settings(before)
-  add_subdirectory("${TWILL_SOURCE_DIR}" twill)
-  read_settings(after)
-  if(NOT before STREQUAL after)
-    message(FATAL_ERROR "twill changed its parent's settings from ${before} to ${after}")
-  endif()
-  get_directory_property(folders DIRECTORY "${TWILL_SOURCE_DIR}" SUBDIRECTORIES)
-  if(NOT folders STREQUAL "${TWILL_SOURCE_DIR}/src")
-    message(FATAL_ERROR "As a subproject, twill should build only src, but builds ${folders}")
-  endif()
+if(TWILL_GIT_URL)
+  include(subproject.cmake)
 else()
   find_package(twill 0.1 REQUIRED)
 endif()
 
-add_executable(consumer consumer.cpp)
-target_link_libraries(consumer PRIVATE twill::twill)
+add_executable(server server.cpp)
+target_link_libraries(server PRIVATE twill::twill)
 
 add_executable(components components.cpp)
 target_link_libraries(components PRIVATE twill::tls twill::libevent)
@@ -45,3 +28,5 @@ target_compile_options(blocking_library PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY
 
 add_executable(hooked hooked.cpp)
 target_link_libraries(hooked PRIVATE -Wl,--as-needed twill::hooks blocking_library)
+
+add_subdirectory(../../interface interface)
