@@ -22,3 +22,5 @@ endforeach()
 add_page_test(docs_check_finds_a_mistake "${CMAKE_CURRENT_SOURCE_DIR}/broken_page.md")
 set_tests_properties(docs_check_finds_a_mistake PROPERTIES
   PASS_REGULAR_EXPRESSION "broken_page.md:10:[0-9]+: error: [^\n]*thrice")
+
+add_test(NAME docs_limits_agree_with_the_code COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/check_limits.py")
