@@ -3,6 +3,7 @@ target_sources(twill PRIVATE
   clock.cpp
   error.cpp
   futex.cpp
+  race_check.cpp
   slab_arena.cpp
   spin_lock.cpp
   thread_state.cpp)

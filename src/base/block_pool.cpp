@@ -6,6 +6,7 @@
 
 #include <twill/detail/base/sanitizers.hpp>
 
+#include "base/race_check.hpp"
 #include "base/slab_arena.hpp"
 
 namespace twill::detail {
@@ -118,7 +119,9 @@ static_assert(record_size % cache_line == 0);
 static_assert(__STDCPP_DEFAULT_NEW_ALIGNMENT__ >= block_step);
 
 // Under AddressSanitizer the caches stay empty and roomless, so inline code always ends up here.
-bool is_pooled(std::size_t size) noexcept { return TWILL_ASAN == 0 && size - 1 < largest_pooled_block; }
+bool is_pooled(std::size_t size) noexcept {
+  return TWILL_ASAN == 0 && !race_check::between_fibers() && size - 1 < largest_pooled_block;
+}
 
 std::size_t class_of(std::size_t size) noexcept { return (size - 1) / block_step; }
 std::size_t size_of(std::size_t index) noexcept { return (index + 1) * block_step; }
@@ -159,12 +162,14 @@ void free_block_slow(void* block, std::size_t size) noexcept {
 }
 
 void* allocate_record_slow() {
+  const race_check::unseen section;
   block_cache& cache = this_thread().records;
   records.refill(cache, record_arena, record_size);
   return try_pop(cache);
 }
 
 void free_record_slow(void* record) noexcept {
+  const race_check::unseen section;
   records.overflow(this_thread().records, record_arena, record_size, record);
 }
 

@@ -6,6 +6,7 @@
 
 #include <twill/detail/base/sanitizers.hpp>
 
+#include "base/race_check.hpp"
 #include "base/system.hpp"
 
 #if TWILL_ASAN
@@ -51,6 +52,7 @@ slab_region* map_region(slab_region* older) noexcept {
   region->huge_pages = older != nullptr;
   region->older = older;
   region->next_unused = 1;
+  race_check::exempt(region, bytes);
 #if TWILL_ASAN
   __lsan_register_root_region(region, bytes);
 #endif

@@ -91,6 +91,8 @@ TWILL_UNCHECKED void discard_context(context& suspended) noexcept {
 
 #include <twill/detail/base/atomic.hpp>
 
+#include "base/race_check.hpp"
+
 extern "C" std::size_t __tsan_testonly_shadow_stack_current_size();
 
 namespace twill::detail {
@@ -113,6 +115,7 @@ void* announce::take_fiber() noexcept {
 }
 
 void announce::retire_fiber(void* fiber) noexcept {
+  if (race_check::between_fibers()) return __tsan_destroy_fiber(fiber);
   for (atomic<void*>& slot : idle_fibers) {
     void* empty = nullptr;
     if (slot.load(relaxed) == nullptr && slot.compare_exchange_strong(empty, fiber, release, relaxed)) return;

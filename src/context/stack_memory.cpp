@@ -87,6 +87,16 @@ std::size_t install_guards(guard_kind kind, std::span<const iovec> ranges) noexc
   return guarded;
 }
 
+void map_anew(stack& unused) noexcept {
+  const stack description = unused;
+  const auto size = static_cast<std::size_t>(reinterpret_cast<std::byte*>(&unused + 1) - unused.limit);
+  constexpr int flags = MAP_FIXED | MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE | MAP_STACK;
+  if (mmap(description.limit, round_up(size, page_size()), PROT_READ | PROT_WRITE, flags, -1, 0) ==
+      MAP_FAILED)
+    fatal("cannot map a stack anew for TWILL_RACES=fibers");
+  unused = description;
+}
+
 void populate(std::span<const iovec> ranges) noexcept { advise_batch(ranges, populate_write); }
 
 void depopulate(std::span<const iovec> ranges) noexcept {

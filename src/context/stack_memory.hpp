@@ -6,6 +6,8 @@
 #include <cstddef>
 #include <span>
 
+#include <twill/detail/context/stack.hpp>
+
 namespace twill::detail {
 
 enum class guard_kind {
@@ -29,5 +31,8 @@ void populate(std::span<const iovec> ranges) noexcept;
 
 /// Gives the ranges' pages back to the kernel. Guards within them stay.
 void depopulate(std::span<const iovec> ranges) noexcept;
+
+/// The only way to make ThreadSanitizer forget who has used a stack.
+void map_anew(stack& unused) noexcept;
 
 }  // namespace twill::detail

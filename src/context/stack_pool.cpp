@@ -12,7 +12,9 @@
 #include <twill/detail/base/error.hpp>
 #include <twill/detail/context/overflow.hpp>
 
+#include "base/race_check.hpp"
 #include "base/system.hpp"
+#include "context/stack_memory.hpp"
 #include "context/stack_slab.hpp"
 
 namespace twill::detail {
@@ -37,6 +39,10 @@ constexpr std::size_t reserve_bytes = std::size_t{32} << 20;
 
 unsigned cache_capacity(std::size_t size) noexcept {
   return static_cast<unsigned>(std::clamp<std::size_t>(cache_bytes / size, 1, 2 * stack_batch));
+}
+
+bool stays_in_cache(std::size_t size) noexcept {
+  return size <= cache_bytes && !race_check::between_fibers();
 }
 
 std::size_t batch_size(std::size_t size) noexcept { return (cache_capacity(size) + 1) / 2; }
@@ -169,6 +175,7 @@ std::size_t checked_stack_size(std::size_t requested, const char* field) {
 }
 
 stack* acquire_stack_slow(std::size_t checked_size) {
+  const race_check::unseen section;
   stack_cache& cache = front_cache(checked_size);
   if (cache.head == nullptr) {
     const errno_keeper keeper;
@@ -177,15 +184,17 @@ stack* acquire_stack_slow(std::size_t checked_size) {
     pool_for(checked_size).refill(cache);
   }
   stack* found = try_pop(cache, checked_size);
-  if (checked_size > cache_bytes) flush(cache);  // Too large to keep there.
+  if (!stays_in_cache(checked_size)) flush(cache);
   return found;
 }
 
 void release_stack_slow(stack* unused) noexcept {
+  const race_check::unseen section;
+  if (race_check::between_fibers()) map_anew(*unused);
   stack_cache& cache = front_cache(unused->size());
   if (cache.room == 0) pool_for(cache.size).drain(cache, batch_size(cache.size));
   try_push(cache, unused);
-  if (cache.size > cache_bytes) flush(cache);
+  if (!stays_in_cache(cache.size)) flush(cache);
 }
 
 bool trim_stacks() noexcept {

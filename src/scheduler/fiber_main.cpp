@@ -78,6 +78,7 @@ namespace {
 // While the next fiber needs a stack, it gets this one with no switch.
 void fiber_main(void*) {
   context_entered();
+  race_check::arrive();
   for (;;) {
     arrive(0).gate.unlock();
     fiber_record& fiber = record_of(*this_thread().current);
@@ -104,6 +105,7 @@ void fiber_main(void*) {
     if (next == nullptr) [[unlikely]] {
       thread.current = nullptr;
       self.dead_stack = own;
+      if (!finished) race_check::publish(&fiber);  // A task goes on as another of the sanitizer's fibers.
       leave_context(self.loop->registers);
     }
     begin_running(self, thread, *next);

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "base/race_check.hpp"
 #include "base/system.hpp"
 #include "scheduler/runtime_core.hpp"
 
@@ -83,6 +84,7 @@ bool observer_list::tap(const runtime_core& runtime, event_kind kind, const fibe
                         int value) noexcept {
   if (tap_.load(relaxed) != nullptr) {
     const critical_section section;
+    const race_check::unseen by_the_sanitizer;
     worker* const here = this_thread().host;
     if (here != nullptr && &here->runtime == &runtime) [[likely]] {
       const held guard(here->tap_gate);

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "base/race_check.hpp"
 #include "scheduler/runtime_core.hpp"
 
 namespace twill::detail {
@@ -17,6 +18,7 @@ class runtime_pause {
   ~runtime_pause();
 
  private:
+  race_check::unseen section_;
   runtime_core& runtime_;
 };
 

@@ -1,6 +1,7 @@
 // Which queue a ready fiber goes to.
 #pragma once
 
+#include "base/race_check.hpp"
 #include "scheduler/runtime_core.hpp"
 
 namespace twill::detail {
@@ -37,6 +38,7 @@ void make_ready_slow(fiber_record& fiber, queue_place place, event_kind event) n
 
 [[gnu::always_inline]] inline void make_ready(fiber_record& fiber, queue_place place, event_kind event,
                                               announce_work announce) noexcept {
+  race_check::publish(&fiber);
   worker* const here = this_thread().host;
   if (here != nullptr && &here->runtime == fiber.runtime && !here->runtime.observed()) [[likely]] {
     const bool tied = is_tied(fiber);

@@ -136,6 +136,7 @@ void launch_fiber(fiber_record& fiber) noexcept {
   runtime_core& runtime = *fiber.runtime;
   if (runtime.closing.load(relaxed)) [[unlikely]]
     fiber.cancel.store(cancel_state::requested, relaxed);
+  race_check::publish(&fiber);
   // Live before it is counted, so that a shutdown which has read the count finds the fiber.
   fiber.life.store(fiber_life::live, release);
   worker* const here = this_thread().host;

@@ -7,6 +7,7 @@
 // control state. Nearly every fiber is so already, and then there is nothing to save or restore.
 #pragma once
 
+#include "scheduler/fiber_order.hpp"
 #include "scheduler/runtime_core.hpp"
 
 // The compiler must assume nothing of a call that switches, such as which registers it leaves alone.
@@ -39,7 +40,8 @@ void switch_away(worker& self, fiber_record& from, fiber_record* next) noexcept;
 }
 
 [[gnu::always_inline]] inline bool may_pick_quickly(const worker& self) {
-  return self.picks_left.load(relaxed) > 0 && self.runtime.attention_flags.load(relaxed) == 0;
+  return self.picks_left.load(relaxed) > 0 && self.runtime.attention_flags.load(relaxed) == 0 &&
+         !race_check::between_fibers();
 }
 
 /// Counts `fiber` as picked, unless only the worker's own loop can run it. If it needs a stack it gets

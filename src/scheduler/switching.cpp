@@ -56,6 +56,7 @@ TWILL_OPAQUE void switch_away(worker& self, fiber_record& from, fiber_record* ne
     thread.current = nullptr;
   }
   switch_keeping_state(thread, from.suspended_at, target, fresh).gate.unlock();
+  race_check::arrive();
 }
 
 TWILL_OPAQUE void switch_from_loop(worker& self, fiber_record& fiber, stack* fresh) noexcept {

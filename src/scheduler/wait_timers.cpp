@@ -2,6 +2,7 @@
 
 #include <twill/detail/wait/wait.hpp>
 
+#include "base/race_check.hpp"
 #include "scheduler/worker.hpp"
 
 namespace twill::detail {
@@ -36,6 +37,7 @@ void end_wait_timer(wait_timer& timer, bool fired) noexcept {
 }
 
 void wait_timers::add(wait_timer& timer) noexcept {
+  const race_check::unseen section;  // Or the lock would order all who sleep.
   const held guard(lock_);
   timer.set.store(this, relaxed);
   wheel_.add(timer);
@@ -43,6 +45,7 @@ void wait_timers::add(wait_timer& timer) noexcept {
 }
 
 void wait_timers::remove(wait_timer& timer) noexcept {
+  const race_check::unseen section;
   while (wait_timers* const set = timer.set.load(relaxed)) {
     const held guard(set->lock_);
     if (timer.set.load(relaxed) != set) continue;
@@ -76,6 +79,7 @@ std::vector<waiter*> wait_timers::take_due(clock::time_point now) {
 
 // Only this takes two sets' locks, and never two threads at once: the caller holds the crew's mutex.
 void wait_timers::move_all_to(wait_timers& heir) noexcept {
+  const race_check::unseen section;
   const held guard(lock_);
   intrusive_list<timer_node> all;
   wheel_.take_all(all);

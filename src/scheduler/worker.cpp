@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "scheduler/fiber_order.hpp"
 #include "scheduler/placement.hpp"
 #include "scheduler/threads.hpp"
 
@@ -153,6 +154,7 @@ void serve_as(worker& self) noexcept {
   prepare_thread();
   watch_for_process_exit();
   self.preemption.forget_thread();
+  const race_check::worker_loop section(self);
   runtime_core& runtime = self.runtime;
   thread_state& thread = this_thread();
   waiter* const as_plain_thread = std::exchange(thread.current, nullptr);

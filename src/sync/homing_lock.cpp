@@ -4,6 +4,7 @@
 #include <new>
 #include <utility>
 
+#include "base/race_check.hpp"
 #include "scheduler/biased_lock.hpp"
 
 namespace twill::detail {
@@ -57,7 +58,7 @@ void homing_lock::evict() noexcept {
 
 void homing_lock::settle() noexcept {
   streak_.store(0, relaxed);
-  if (!has_heavy_barrier()) return;
+  if (!has_heavy_barrier() || race_check::between_fibers()) return;
   thread_state& thread = this_thread();
   if (thread.seat == nullptr) {
     thread.leave_seat = &leave_seat;

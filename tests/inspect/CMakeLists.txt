@@ -14,3 +14,11 @@ add_test(NAME inspect_tools_test
   COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/tools_test.py"
           $<TARGET_FILE:inspect_subject> "${PROJECT_BINARY_DIR}/examples" ${sanitizer})
 set_tests_properties(inspect_tools_test PROPERTIES TIMEOUT 300)
+
+# The property tests use every primitive, and must stay silent when only the primitives order fibers.
+if(sanitizer STREQUAL "thread")
+  foreach(name channels_test locks_test scopes_test task_twins_test)
+    add_test(NAME ${name}_with_fiber_races COMMAND ${name} --gtest_filter=*properties*/1:*properties*/2)
+    set_tests_properties(${name}_with_fiber_races PROPERTIES TIMEOUT 180 ENVIRONMENT TWILL_RACES=fibers)
+  endforeach()
+endif()

@@ -31,7 +31,9 @@ void expect_cycle_through(const char* wait) {
 
   ASSERT_EQ(found[0].cycle.size(), 2U);
   const std::string text = (std::ostringstream() << found[0]).str();
-  EXPECT_TRUE(mentions(text, std::string("\"locker\": waiting in ") + wait));
+  EXPECT_TRUE(mentions(text, std::string(" in ") + wait + " 0x"));
+  EXPECT_EQ(found[0].cycle[1].name, "locker");
+  EXPECT_EQ(found[0].cycle[1].waits_for, wait);
   EXPECT_TRUE(mentions(text, "hooked_test.cpp:"));
 }
 

@@ -8,6 +8,7 @@
 #include <memory>
 #include <mutex>
 #include <string>
+#include <thread>
 #include <vector>
 
 #include <twill/channel.hpp>
@@ -153,22 +154,63 @@ void use_after_free() {
 
 void add_one(int& count) { ++count; }
 
-void race(unsigned workers) {
+void race_on_two_workers() {
   int count = 0;
-  std::atomic<unsigned> arrived = 0;
-  const auto add = [&] {
-    // On two workers, each gets one.
-    arrived.fetch_add(1, std::memory_order_relaxed);
-    while (arrived.load(std::memory_order_relaxed) < workers) {
-    }
-    add_one(count);
+  std::atomic<int> step = 0;
+  // They take turns, by means that order nothing: ThreadSanitizer can miss two accesses of the same instant.
+  const auto take_step = [&](int number) {
+    while (step.load(std::memory_order_relaxed) != number) std::this_thread::yield();
+    if (number >= 2) add_one(count);
+    step.store(number + 1, std::memory_order_relaxed);
   };
-  twill::runtime({.workers = workers}).run([&] {
-    auto first = spawn(add);
-    auto second = spawn(add);
+  const auto add = [&](int self) {
+    take_step(self);
+    take_step(self + 2);
+  };
+  twill::runtime({.workers = 2}).run([&] {
+    auto first = spawn(add, 0);
+    auto second = spawn(add, 1);
     first.join();
     second.join();
   });
+}
+
+template <class F>
+void twice_on_one_worker(F fn) {
+  run_alone([&] {
+    int count = 0;
+    auto first = spawn(fn, std::ref(count));
+    auto second = spawn(fn, std::ref(count));
+    first.join();
+    second.join();
+  });
+}
+
+// One adds before both yield and sleep, and the other afterwards.
+void add_around_waits(int& count) {
+  static std::atomic<int> arrived = 0;
+  const bool first = arrived.fetch_add(1, std::memory_order_relaxed) == 0;
+  if (first) add_one(count);
+  yield();
+  twill::this_fiber::sleep_for(1ms);
+  if (!first) add_one(count);
+}
+
+twill::task<> add_in_task(int& count) {
+  co_await twill::async_yield();
+  add_one(count);
+}
+
+void add_under_lock(int& count) {
+  static twill::mutex lock;
+  thread_local int calls = 0;
+  add_one(calls);
+  twill::coroutine([] {
+    int local = errno = 0;
+    add_one(local);
+  }).resume();
+  const std::lock_guard guard(lock);
+  add_one(count);
 }
 
 }  // namespace
@@ -186,8 +228,11 @@ int main(int argc, char** argv) {
       {"os_rwlock", hold_os_rwlock},
       {"deadlock", cross_locks},
       {"use_after_free", use_after_free},
-      {"race_1", [] { race(1); }},
-      {"race_2", [] { race(2); }},
+      {"race_on_two_workers", race_on_two_workers},
+      {"race_of_fibers", [] { twice_on_one_worker(add_one); }},
+      {"race_around_waits", [] { twice_on_one_worker(add_around_waits); }},
+      {"race_of_tasks", [] { twice_on_one_worker(add_in_task); }},
+      {"no_race", [] { twice_on_one_worker(add_under_lock); }},
   };
   if (argc < 2) return 2;
   path = argv[2];

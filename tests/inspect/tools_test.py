@@ -194,9 +194,16 @@ class Checkers(Case):
         self.assert_in_order(run(SUBJECT, "use_after_free").stdout, "heap-use-after-free", "write_to", "freed by")
 
     @unittest.skipUnless(SANITIZER == "thread", "needs ThreadSanitizer")
-    def test_a_race_between_two_fibers_is_found(self):
-        for scene in ["race_2"]:
-            self.assert_in_order(run(SUBJECT, scene).stdout, "data race", "add_one", "Previous", "add_one")
+    def test_a_race_between_two_fibers_is_found_even_on_one_worker(self):
+        for scene, racers in [("race_on_two_workers", "threads"), ("race_on_two_workers", "fibers"),
+                              ("race_of_fibers", "fibers"), ("race_around_waits", "fibers"), ("race_of_tasks", "fibers")]:
+            with self.subTest(scene=scene, racers=racers):
+                text = run(SUBJECT, scene, TWILL_RACES=racers).stdout
+                self.assert_in_order(text, r"data race.*\n.*\n.*add_one", r"Previous.*\n.*add_one")
+        for scene, racers in [("no_race", "fibers"), ("race_of_fibers", "threads")]:
+            result = run(SUBJECT, scene, TWILL_RACES=racers)
+            self.assertEqual((result.returncode, result.stdout), (0, ""))
+        self.assertIn("must be threads or fibers", run(SUBJECT, "no_race", TWILL_RACES="all").stdout)
 
     @unsanitized
     def test_valgrind_finds_nothing_in_the_examples_but_does_find_a_use_after_free(self):
