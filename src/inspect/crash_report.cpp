@@ -111,7 +111,7 @@ void* write_when_crashed(void* argument) {
   try {
     on_large_stack([&] {
       debug_info dw;
-      symboliser symbols(dw);
+      symboliser symbols(dw, plumbing_frames::shown);  // The fault may be in one of them.
       write_fully(state.fd, backtrace_lines(unwinder(dw).backtrace(state.stack), symbols));
       write_fully(state.fd, mapped_files(dw));
     });

@@ -35,4 +35,12 @@ debug_info::~debug_info() {
   if (session_ != nullptr) dwfl_end(session_);
 }
 
+// libdw gives the last module for every address above it, such as those of the main thread's stack.
+Dwfl_Module* debug_info::module_at(Dwarf_Addr address) const noexcept {
+  Dwfl_Module* const module = session_ != nullptr ? dwfl_addrmodule(session_, address) : nullptr;
+  Dwarf_Addr end = 0;
+  if (module != nullptr) dwfl_module_info(module, nullptr, nullptr, &end, nullptr, nullptr, nullptr, nullptr);
+  return address < end ? module : nullptr;
+}
+
 }  // namespace twill::detail

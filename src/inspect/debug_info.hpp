@@ -33,6 +33,9 @@ class debug_info {
   Dwfl* session() const noexcept { return session_; }
   const std::string& problem() const noexcept { return problem_; }
 
+  /// The mapped file that holds `address`, or null.
+  Dwfl_Module* module_at(Dwarf_Addr address) const noexcept;
+
 #define TWILL_DECLARE(name) decltype(&::name) name = nullptr;  // NOLINT(bugprone-macro-parentheses)
   TWILL_LIBDW_FUNCTIONS(TWILL_DECLARE)
 #undef TWILL_DECLARE

@@ -53,6 +53,7 @@ source_frame frame_in_file(std::string function, std::string_view file, std::uin
 
 std::string short_name(std::string_view demangled) {
   constexpr std::string_view unnamed = "(anonymous namespace)::";
+  constexpr std::string_view unnamed_in_source_location = "{anonymous}::";
   std::string name;
   int depth = 0;
   for (std::size_t step = 0; !demangled.empty(); demangled.remove_prefix(step)) {
@@ -60,6 +61,8 @@ std::string short_name(std::string_view demangled) {
     step = 1;
     if (demangled.starts_with(unnamed)) {
       step = unnamed.size();
+    } else if (demangled.starts_with(unnamed_in_source_location)) {
+      step = unnamed_in_source_location.size();
     } else if (const std::size_t length = operator_length(demangled)) {
       step = length;
       if (depth == 0) name += demangled.substr(0, step);
@@ -88,12 +91,12 @@ const std::vector<source_frame>& symboliser::frames_at(const void* return_addres
 }
 
 std::vector<source_frame> symboliser::look_up(Dwarf_Addr pc) {
-  Dwfl_Module* const module = dw_.session() != nullptr ? dw_.dwfl_addrmodule(dw_.session(), pc) : nullptr;
+  Dwfl_Module* const module = dw_.module_at(pc);
   if (module == nullptr) return {{"??", hexadecimal(pc)}};
   const std::string symbol = demangled(dw_.dwfl_module_addrname(module, pc));
   const std::string function = short_name(symbol);
   // Only a template of twill's can have a user's code inlined into it.
-  if (is_internal(function) && !contains(symbol.substr(0, symbol.rfind('(')), "<"))
+  if (!shows_plumbing() && is_internal(function) && !contains(symbol.substr(0, symbol.rfind('(')), "<"))
     return {{function, hexadecimal(pc), true, true}};
 
   // libdw's own search needs .debug_aranges, which clang leaves out.

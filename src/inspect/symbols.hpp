@@ -22,14 +22,18 @@ std::string short_name(std::string_view demangled);
 
 source_frame frame_in_file(std::string function, std::string_view file, std::uint64_t line);
 
+enum class plumbing_frames : bool { hidden, shown };
+
 class symboliser {
  public:
-  explicit symboliser(debug_info& dw) noexcept : dw_(dw) {}
+  explicit symboliser(debug_info& dw, plumbing_frames plumbing = plumbing_frames::hidden) noexcept
+      : dw_(dw), plumbing_(plumbing) {}
 
   /// Innermost first, and never empty.
   const std::vector<source_frame>& frames_at(const void* return_address);
 
   const std::string& problem() const noexcept { return dw_.problem(); }
+  bool shows_plumbing() const noexcept { return plumbing_ == plumbing_frames::shown; }
 
  private:
   std::vector<source_frame> look_up(Dwarf_Addr pc);
@@ -39,6 +43,7 @@ class symboliser {
   Dwarf_Word number_in(Dwarf_Die& entry, unsigned attribute);
 
   debug_info& dw_;
+  plumbing_frames plumbing_;
   std::unordered_map<const void*, std::vector<source_frame>> known_;
 };
 

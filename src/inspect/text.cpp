@@ -64,10 +64,14 @@ std::string backtrace_lines(std::span<const void* const> backtrace, symboliser& 
       text += "    ...\n";
     } else {
       for (const source_frame& frame : symbols.frames_at(*at)) {
-        if (!frame.is_plumbing) text.append("    ").append(call_text(frame)).append("\n");
+        if (!frame.is_plumbing || symbols.shows_plumbing()) {
+          text.append("    ").append(call_text(frame)).append("\n");
+        } else if (frame.function == "twill::detail::dump_text") {
+          text.clear();  // Those were the frames of the dump itself.
+        }
       }
     }
-    if (end - at > 1 && text.size() != before)
+    if (end - at > 1 && text.size() > before)
       text.insert(text.size() - 1, " (" + std::to_string(end - at) + " times)");
     at = end;
   }

@@ -86,8 +86,7 @@ unwinder::unwinding unwinder::unwind(const stack_piece& piece) {
     bool is_exact = false;
     if (!self.dw_.dwfl_frame_pc(frame, &pc, &is_exact)) return DWARF_CB_ABORT;
     self.current_.reached_base = pc == reinterpret_cast<std::uintptr_t>(&twill_stack_base) + 1;
-    if (self.current_.reached_base || self.dw_.dwfl_addrmodule(self.dw_.session(), pc) == nullptr)
-      return DWARF_CB_ABORT;
+    if (self.current_.reached_base || self.dw_.module_at(pc) == nullptr) return DWARF_CB_ABORT;
     // A return address stands for the instruction before it.
     frames.push_back(frames.size() < most_frames ? reinterpret_cast<const void*>(pc + (is_exact ? 1 : 0))
                                                  : nullptr);
@@ -114,7 +113,7 @@ unwinder::unwinding unwinder::unwind_guessing(const stack_piece& piece) {
   const std::size_t end = std::min(first + guessing_range, piece.bytes.size());
   stack_piece guess = piece;
   for (std::size_t offset = first; offset + 2 * step <= end; offset += step) {
-    if (dw_.dwfl_addrmodule(dw_.session(), word_at(piece, offset + step)) == nullptr) continue;
+    if (dw_.module_at(word_at(piece, offset + step)) == nullptr) continue;
     guess.registers.set(cpu::registers::frame_pointer, piece.address + offset);
     if (unwinding tried = unwind(guess); tried.reached_base) return tried;
   }

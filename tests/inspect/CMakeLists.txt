@@ -15,6 +15,14 @@ add_test(NAME inspect_tools_test
           $<TARGET_FILE:inspect_subject> "${PROJECT_BINARY_DIR}/examples" ${sanitizer})
 set_tests_properties(inspect_tools_test PROPERTIES TIMEOUT 300)
 
+# valgrind cannot run a sanitized program.
+if(sanitizer STREQUAL "none")
+  add_test(NAME examples_are_clean_under_valgrind
+    COMMAND Python3::Interpreter "${CMAKE_CURRENT_SOURCE_DIR}/valgrind_test.py"
+            $<TARGET_FILE:inspect_subject> "${PROJECT_BINARY_DIR}/examples")
+  set_tests_properties(examples_are_clean_under_valgrind PROPERTIES TIMEOUT 300)
+endif()
+
 # The property tests use every primitive, and must stay silent when only the primitives order fibers.
 if(sanitizer STREQUAL "thread")
   foreach(name channels_test locks_test scopes_test task_twins_test)

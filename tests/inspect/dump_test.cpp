@@ -197,6 +197,7 @@ TEST_P(dumps, show_spawn_sites_and_backtraces_on_every_kind_of_stack) {
     EXPECT_TRUE(in_order(group_with(text, "\"nested\""),
                          {inner, "resume", "wait_in_coroutine at", "resume", "wait_in_coroutine at"}));
     EXPECT_TRUE(in_order(group_with(text, "running on worker"), {"twill::dump", "dumped"}));
+    EXPECT_FALSE(mentions(group_with(text, "running on worker"), "resume"));
     EXPECT_FALSE(mentions(text, "twill::detail"));
   });
 }
@@ -252,6 +253,12 @@ TEST(dump, escapes_names_and_fits_the_smallest_stack) {
   EXPECT_TRUE(mentions(text, R"("a\x0a\x1b\x22b")"));
 }
 
+TEST(dump, takes_no_address_on_a_stack_for_a_frame) {
+  const detail::debug_info dw;
+  EXPECT_NE(dw.module_at(reinterpret_cast<std::uintptr_t>(&inner_wait)), nullptr);
+  EXPECT_EQ(dw.module_at(reinterpret_cast<std::uintptr_t>(__builtin_frame_address(0))), nullptr);
+}
+
 TEST(dump, shortens_names_to_what_a_reader_needs) {
   using detail::short_name;
   EXPECT_EQ(short_name("std::pair<int, int> a::(anonymous namespace)::f<b<int> >(int (*)(char)) const &"),
@@ -260,6 +267,7 @@ TEST(dump, shortens_names_to_what_a_reader_needs) {
             "main::{lambda#1}::operator()");
   EXPECT_EQ(short_name("c::f() const::{lambda()#2}::operator()() const"), "c::f::{lambda#2}::operator()");
   EXPECT_EQ(short_name("void operator<< <int>(d&, int)"), "operator<<");
+  EXPECT_EQ(short_name("twill::task<> {anonymous}::g(int)"), "g");
   EXPECT_EQ(short_name("e::operator bool() const"), "e::operator bool");
 }
 

@@ -1,4 +1,4 @@
-"""Looks at twill from outside: with gdb, valgrind, the sanitizers and a JSON parser.
+"""Looks at twill from outside: with gdb, the sanitizers and a JSON parser.
 
 Usage: tools_test.py SUBJECT EXAMPLES_FOLDER SANITIZER [unittest arguments]
 """
@@ -16,6 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 SUBJECT, EXAMPLES, SANITIZER = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve(), sys.argv[3]
+MANUAL = (Path(__file__).resolve().parents[2] / "docs/debugging.md").read_text(encoding="utf-8")
 PATIENCE = 140
 
 unsanitized = unittest.skipIf(SANITIZER != "none", "a sanitizer has the address space and the faults to itself")
@@ -38,6 +39,13 @@ class Case(unittest.TestCase):
             found = re.compile(pattern).search(text, at)
             self.assertTrue(found, f"no {pattern!r} in its place in:\n{text}")
             at = found.end()
+
+    def assert_manual_shows(self, start, output):
+        """The manual's sample that begins so is in `output`, but for its numbers and what depends on the build."""
+        (sample,) = re.findall(rf"(?s)```text\n({start}.*?)```", MANUAL)
+        varies = r"lambda|^\.\.\.|^\(gdb\)|^#| at (?!examples/|inspect/subject)\S+:\d+$|^  r\w+ 0x|^    checksum"
+        lines = [line for line in sample.splitlines() if line and not re.search(varies, line)]
+        self.assert_in_order(output, *(re.sub(r"0x[0-9a-f]+|\d+", r"\\w+", re.escape(line)) for line in lines))
 
 
 @unsanitized
@@ -73,6 +81,7 @@ class Gdb(Case):
         live = self.gdb(["break stop_here", "run", *look, f"gcore {core}", "continue"], "--args", SUBJECT, "parked")
         self.check_fibers(live)
         self.assertIn("exited normally", live)
+        self.assert_manual_shows(r"\(gdb\) info fibers", live)
 
         number = re.search(r'fiber (\d+) "moved"', live)[1]
         dead = self.gdb([*look, "echo =one=\\n", f"fiber {number} bt full"], SUBJECT, core)
@@ -165,15 +174,22 @@ class Reports(Case):
             for text, patterns in zip(texts, expected.values()):
                 self.assert_in_order(text, *patterns)
         self.assertEqual(example.result().returncode, 0, example.result().stdout)
-        self.assert_in_order(example.result().stdout, "cycle of 2", '"alice pays": waiting in mutex .* "bob pays"',
-                             r"spawned by main at examples/deadlock.cpp:\d+", r"transfer at examples/deadlock.cpp:\d+")
+        self.assert_manual_shows("deadlock: a cycle", example.result().stdout)
+
+    def test_the_manual_shows_a_real_dump_and_stall(self):
+        result = run(EXAMPLES / "dump_fibers", "--sessions", "20")
+        self.assertEqual(result.returncode, 0, result.stdout)
+        self.assert_manual_shows(r"\d+ fibers", result.stdout)
+        self.assert_manual_shows(r'fiber \d+ "upload"', result.stdout)
 
     @unsanitized
     def test_a_crash_is_reported_and_the_process_dies_of_it(self):
         result = run(SUBJECT, "fault")
         self.assertEqual(result.returncode, -signal.SIGSEGV)
         self.assert_in_order(result.stdout, r'twill: SIGSEGV at 0x0 in fiber \d+ "culprit"', "rip 0x",
-                             r"write_to at inspect/subject.cpp:\d+", "Files in memory", "libc", "bystander", "hold_secret")
+                             r"write_to at inspect/subject.cpp:\d+", r"twill::detail::fiber_main at \S+:\d+",
+                             "Files in memory", "libc", "bystander", "hold_secret")
+        self.assert_manual_shows("twill: SIGSEGV", result.stdout)
 
     @unsanitized
     def test_an_overflow_is_still_explained(self):
@@ -204,18 +220,6 @@ class Checkers(Case):
             result = run(SUBJECT, scene, TWILL_RACES=racers)
             self.assertEqual((result.returncode, result.stdout), (0, ""))
         self.assertIn("must be threads or fibers", run(SUBJECT, "no_race", TWILL_RACES="all").stdout)
-
-    @unsanitized
-    def test_valgrind_finds_nothing_in_the_examples_but_does_find_a_use_after_free(self):
-        commands = [[SUBJECT, "use_after_free"], [EXAMPLES / "deadlock"], [EXAMPLES / "take_turns"],
-                    [EXAMPLES / "walk_tree"], [EXAMPLES / "trace_stages", self.folder / "trace.json"]]
-        valgrind = ["valgrind", "--quiet", "--error-exitcode=99", "--leak-check=full", "--fair-sched=yes",
-                    "--show-leak-kinds=definite", "--errors-for-leak-kinds=definite"]
-        with ThreadPoolExecutor(2) as pool:
-            faulty, *clean = pool.map(lambda command: run(*valgrind, *command), commands)
-        self.assert_in_order(faulty.stdout, "Invalid write", "write_to")
-        for result in clean:
-            self.assertEqual(result.returncode, 0, result.stdout)
 
 
 if __name__ == "__main__":
