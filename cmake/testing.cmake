@@ -1,6 +1,13 @@
 # Test programs and examples.
 
-find_package(GTest REQUIRED)
+if(CMAKE_CROSSCOMPILING)
+  find_path(TWILL_GTEST_SOURCES src/gtest-all.cc PATHS /usr/src/googletest/googletest REQUIRED NO_CMAKE_FIND_ROOT_PATH)
+  add_library(gtest_main STATIC "${TWILL_GTEST_SOURCES}/src/gtest-all.cc" "${TWILL_GTEST_SOURCES}/src/gtest_main.cc")
+  target_include_directories(gtest_main SYSTEM PUBLIC "${TWILL_GTEST_SOURCES}/include" PRIVATE "${TWILL_GTEST_SOURCES}")
+  add_library(GTest::gtest_main ALIAS gtest_main)
+else()
+  find_package(GTest REQUIRED)
+endif()
 
 function(twill_add_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "OPTIMISED" "" "SOURCES;LIBRARIES")

@@ -5,6 +5,11 @@ twill_export_flags(twill COMPILE -pthread LINK -pthread)
 # Without probes, a frame larger than a stack's guard would step over it into the next stack.
 twill_export_flags(twill COMPILE -fstack-clash-protection)
 
+# The switch is inlined into users' code, which must therefore make the same choice.
+if(TWILL_UCONTEXT)
+  twill_export_flags(twill COMPILE -DTWILL_UCONTEXT)
+endif()
+
 # A fiber keeps its errno across a change of thread only in code compiled after <twill/errno.hpp>,
 # so that header comes before all else. A target opts out by setting its TWILL_NO_ERRNO_INCLUDE
 # property, and a pkg-config user with --define-variable=errno_include=-DTWILL_NO_ERRNO_INCLUDE.

@@ -85,6 +85,13 @@ void make_exit_key() noexcept {
 
 }  // namespace
 
+#if defined(TWILL_CPU_PORTABLE)
+[[gnu::noinline]] void* cpu::thread_state_address() noexcept {
+  asm volatile("");  // Or the optimiser would find that the function is const.
+  return &twill_thread_state;
+}
+#endif
+
 void watch_thread_exit() noexcept {
   thread_state& thread = this_thread();
   if (thread.exit_watched) return;

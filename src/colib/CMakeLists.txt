@@ -1,4 +1,4 @@
-if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
+if(TWILL_CPU STREQUAL "x86_64")
   set(switching switching_x86_64.cpp)
   # Link-time optimisation cannot see a symbol that assembly defines.
   set_source_files_properties(${switching} PROPERTIES COMPILE_OPTIONS -fno-lto)

@@ -7,9 +7,10 @@
 
 #include <twill/detail/base/atomic.hpp>
 #include <twill/detail/base/error.hpp>
-#include <twill/detail/context/context.hpp>
+#include <twill/detail/base/thread_state.hpp>
 
 #include "base/system.hpp"
+#include "context/interrupted.hpp"
 #include "context/stack_memory.hpp"
 #include "context/stack_slab.hpp"
 
@@ -31,6 +32,7 @@ std::size_t overflowed_stack(const siginfo_t& fault, std::uintptr_t sp) noexcept
   // A stray pointer can hit a guard too, but then the stack pointer is nowhere near.
   const auto address = reinterpret_cast<std::uintptr_t>(fault.si_addr);
   const std::size_t size = stack_guarded_at(address);
+  if (!cpu::knows_registers) return size;
   return sp < address + page_size() && address < sp + size + stack_guard_size() ? size : 0;
 }
 
@@ -87,7 +89,7 @@ void pass_on(siginfo_t* fault, void* signal_context) {
 
 void on_fault(int, siginfo_t* fault, void* signal_context) {
   const errno_keeper keeper;
-  if (const std::size_t size = overflowed_stack(*fault, cpu::interrupted_sp(signal_context))) {
+  if (const std::size_t size = overflowed_stack(*fault, cpu::interrupted_at(signal_context).sp)) {
     report(size);
     die_by_signal();
   } else {

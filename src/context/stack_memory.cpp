@@ -3,11 +3,13 @@
 #include <sys/mman.h>
 #include <sys/syscall.h>
 
+#include <algorithm>
 #include <cstdlib>
 #include <string>
 
 #include <twill/detail/base/atomic.hpp>
 #include <twill/detail/base/error.hpp>
+#include <twill/detail/context/context.hpp>
 
 #include "base/system.hpp"
 #include "context/valgrind.hpp"
@@ -71,7 +73,9 @@ guard_kind stack_guard_kind() {
 }
 
 // Wider than a page, for code built without -fstack-clash-protection.
-std::size_t stack_guard_size() noexcept { return round_up(std::size_t{32} << 10, page_size()); }
+std::size_t stack_guard_size() noexcept {
+  return round_up(std::max(std::size_t{32} << 10, cpu::least_stack_guard), page_size());
+}
 
 std::size_t install_guards(guard_kind kind, std::span<const iovec> ranges) noexcept {
   if (kind == guard_kind::none) return ranges.size();

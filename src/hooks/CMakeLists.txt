@@ -26,7 +26,8 @@ twill_add_component(hooks
     stream_output.cpp
     streams.cpp
     transfer.cpp
-    vfork_x86_64.cpp)
+    vfork.cpp
+    vfork_${TWILL_CPU}.cpp)
 target_link_libraries(twill_hooks PRIVATE ${CMAKE_DL_LIBS})
 
 # libc's fortified headers define some of the hooked names themselves. Link-time optimisation would hide the

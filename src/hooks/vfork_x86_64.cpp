@@ -1,26 +1,9 @@
-// vfork runs no atfork handler, so the hooks learn of it here.
+// vfork has to jump to libc's and leave no frame, as the child would overwrite that before the parent
+// returned.
 #include "hooks/caller.hpp"
 
-namespace twill::detail::hooks {
-namespace {
+void twill::detail::hooks::link_vfork() noexcept {}
 
-// The mark may outlast a vfork, and the child of a later fork is no vfork's.
-[[gnu::constructor(101)]] void forget_vfork_after_fork() noexcept {
-  pthread_atfork(nullptr, nullptr, [] { settings.vforked_by = 0; });
-}
-
-}  // namespace
-
-void link_vfork() noexcept {}
-
-extern "C" [[gnu::used, gnu::visibility("hidden")]] void* twill_before_vfork() noexcept {
-  if (!in_vfork_child()) settings.vforked_by = getpid();
-  return reinterpret_cast<void*>(+libc::vfork);
-}
-
-}  // namespace twill::detail::hooks
-
-// It has to jump to libc's and leave no frame, as the child would overwrite that before the parent returned.
 asm(R"(
   .pushsection .text
   .globl vfork

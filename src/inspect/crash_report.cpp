@@ -63,12 +63,13 @@ void write_heading(int fd, const siginfo_t& info, const cpu::registers& register
        << ", at Unix time " << static_cast<std::uint64_t>(time(nullptr)) << "\n";
   write_fully(fd, line.text());
 
-  message_buffer table;
-  for (std::size_t i = 0; i < registers.values.size(); ++i) {
-    append_hexadecimal(table << "  " << cpu::register_names[i] << " ", registers.values[i]);
-    if (i % 4 == 3 || i + 1 == registers.values.size()) table << "\n";
+  constexpr unsigned columns = 4;
+  for (unsigned first = 0; first < registers.values.size() && registers.has(first); first += columns) {
+    message_buffer row;
+    for (unsigned i = first; i < first + columns && i < registers.values.size(); ++i)
+      append_hexadecimal(row << "  " << cpu::register_names[i] << " ", registers.values[i]);
+    write_fully(fd, (row << "\n").text());
   }
-  write_fully(fd, table.text());
 }
 
 void on_fatal_signal(int signal, siginfo_t* info, void* interrupted) {

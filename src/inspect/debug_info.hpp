@@ -14,7 +14,7 @@
   X(dwarf_linesrc) X(dwarf_siblingof) X(dwarf_tag) X(dwfl_addrmodule) X(dwfl_attach_state) X(dwfl_begin)     \
   X(dwfl_build_id_find_debuginfo) X(dwfl_end) X(dwfl_frame_pc) X(dwfl_getmodules) X(dwfl_getthread_frames)   \
   X(dwfl_linux_proc_find_elf) X(dwfl_linux_proc_report) X(dwfl_module_addrname) X(dwfl_module_info)          \
-  X(dwfl_module_nextcu) X(dwfl_report_end) X(dwfl_thread_state_registers)
+  X(dwfl_module_nextcu) X(dwfl_report_end) X(dwfl_thread_state_register_pc) X(dwfl_thread_state_registers)
 // clang-format on
 
 namespace twill::detail {

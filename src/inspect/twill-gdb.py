@@ -4,6 +4,7 @@ They only read memory, guided by the table in debugger.cpp. To see a suspended s
 that the selected thread's innermost frame was called by one of the fiber's.
 """
 
+import collections
 import contextlib
 import itertools
 import struct
@@ -11,10 +12,25 @@ import struct
 import gdb
 import gdb.unwinder
 
-# x86-64: the words at a suspended context's stack pointer, and the registers that a call preserves.
-TWILL_SAVED = ("rip", "rbx", "rbp")
-TWILL_PRESERVED = ("rip", "rsp", "rbx", "rbp", "r12", "r13", "r14", "r15")
+# For each architecture: the stack pointer, the words at a suspended context's (of which the first is the program
+# counter), the other registers that a call preserves, and the size of the shortest instruction.
+TwillCpu = collections.namedtuple("TwillCpu", "sp saved preserved step")
+TWILL_CPUS = {
+    "i386:x86-64": TwillCpu("rsp", ("rip", "rbx", "rbp"), ("r12", "r13", "r14", "r15"), 1),
+    "aarch64": TwillCpu("sp", ("pc", "x19", "x29"), tuple(f"x{number}" for number in (*range(20, 29), 30)), 4),
+}
 TWILL_MOST_FRAMES = 1000
+
+
+def twill_cpu():
+    name = gdb.selected_inferior().architecture().name()
+    return next(cpu for prefix, cpu in TWILL_CPUS.items() if name.startswith(prefix))
+
+
+def twill_place(frame):
+    """A frame's stack pointer and program counter."""
+    cpu = twill_cpu()
+    return frame.read_register(cpu.sp), frame.read_register(cpu.saved[0])
 
 
 def twill_read(address, size):
@@ -99,12 +115,13 @@ class TwillUnwinder(gdb.unwinder.Unwinder):
     def __call__(self, pending):
         if self.graft is None:
             return None
-        (sp, pc), registers = self.graft
-        if int(pending.read_register("rsp")) != sp or int(pending.read_register("rip")) != pc:
+        place, registers = self.graft
+        sp, pc = twill_place(pending)
+        if (int(sp), int(pc)) != place:
             return None
-        word = pending.read_register("rsp").type
+        word = sp.type
         # Below every stack, or gdb would take the graft for a corruption.
-        info = pending.create_unwind_info(self.FrameId(gdb.Value(8).cast(word), pending.read_register("rip")))
+        info = pending.create_unwind_info(self.FrameId(gdb.Value(8).cast(word), pc))
         for name, value in registers.items():
             info.add_saved_register(name, gdb.Value(value).cast(word))
         return info
@@ -112,12 +129,11 @@ class TwillUnwinder(gdb.unwinder.Unwinder):
     @contextlib.contextmanager
     def grafted(self, registers):
         """Gives the innermost of the calls that share the grafted frame."""
-        top = gdb.newest_frame()
-        self.graft = (int(top.read_register("rsp")), int(top.read_register("rip"))), registers
+        self.graft = tuple(map(int, twill_place(gdb.newest_frame()))), registers
         gdb.invalidate_cached_frames()
         try:
             frame = gdb.newest_frame()
-            while int(frame.read_register("rsp")) != registers["rsp"]:
+            while int(twill_place(frame)[0]) != registers[twill_cpu().sp]:
                 frame = frame.older()
             yield frame
         finally:
@@ -207,10 +223,13 @@ class TwillFiber:
         if self.field("on_cpu", "B"):
             yield from self.running_frames()
             return
+        if not self.layout["switch_frame_size"]:
+            raise gdb.GdbError("A suspended fiber's frames cannot be shown with the ucontext switch.")
+        cpu = twill_cpu()
         for sp, moved in self.contexts():
-            registers = dict(zip(TWILL_SAVED, twill_words(moved.find(sp), len(TWILL_SAVED))))
-            registers["rsp"] = sp + self.layout["switch_frame_size"]
-            registers["rip"] += 1  # gdb takes it for a return address, and looks at the byte before.
+            registers = dict(zip(cpu.saved, twill_words(moved.find(sp), len(cpu.saved))))
+            registers[cpu.sp] = sp + self.layout["switch_frame_size"]
+            registers[cpu.saved[0]] += cpu.step  # gdb takes it for a return address, and looks at what comes before.
             # One frame at a time, since each one's saved frame pointer may lead to where the stack was.
             while registers:
                 with twill_unwinder.grafted({name: moved.find(value) for name, value in registers.items()}) as frame:
@@ -227,7 +246,8 @@ class TwillFiber:
         caller = frame.older()
         while caller and caller.type() == gdb.TAILCALL_FRAME:
             caller = caller.older()
-        values = {name: caller.read_register(name) for name in TWILL_PRESERVED} if caller else {}
+        cpu = twill_cpu()
+        values = {name: caller.read_register(name) for name in (cpu.sp, *cpu.saved, *cpu.preserved)} if caller else {}
         return {name: int(value) for name, value in values.items() if not value.is_optimized_out}
 
     def running_frames(self):

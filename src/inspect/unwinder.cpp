@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <cstring>
 
-extern "C" void twill_stack_base();
-
 namespace twill::detail {
 namespace {
 
@@ -14,10 +12,11 @@ constexpr std::size_t most_frames = 256;
 constexpr std::size_t most_alike = 64;
 constexpr std::size_t guessing_range = std::size_t{64} << 10;
 
+// Unwinding needs only addresses, and libdw does not know that a return address may be signed.
 std::uintptr_t word_at(const stack_piece& piece, std::size_t offset) {
   std::uintptr_t value = 0;
   std::memcpy(&value, &piece.bytes[offset], sizeof value);
-  return value;
+  return cpu::without_signature(value);
 }
 
 }  // namespace
@@ -42,14 +41,15 @@ unwinder::unwinder(debug_info& dw) : dw_(dw) {
     const auto& self = *static_cast<unwinder*>(argument);
     const cpu::registers& registers = self.piece_->registers;
     for (unsigned number = 0; number < registers.values.size(); ++number) {
-      const Dwarf_Word value = registers.values[number];
+      const Dwarf_Word value = cpu::without_signature(registers.values[number]);
       if (registers.has(number))
         self.dw_.dwfl_thread_state_registers(thread, static_cast<int>(number), 1, &value);
     }
+    self.dw_.dwfl_thread_state_register_pc(thread, registers.pc());
     return true;
   };
-  attached_ =
-      dw.session() != nullptr && dw.dwfl_attach_state(dw.session(), nullptr, getpid(), &callbacks_, this);
+  attached_ = cpu::knows_registers && dw.session() != nullptr &&
+              dw.dwfl_attach_state(dw.session(), nullptr, getpid(), &callbacks_, this);
 }
 
 std::vector<const void*> unwinder::backtrace(stack_copy stack) {
@@ -85,7 +85,7 @@ unwinder::unwinding unwinder::unwind(const stack_piece& piece) {
     Dwarf_Addr pc = 0;
     bool is_exact = false;
     if (!self.dw_.dwfl_frame_pc(frame, &pc, &is_exact)) return DWARF_CB_ABORT;
-    self.current_.reached_base = pc == reinterpret_cast<std::uintptr_t>(&twill_stack_base) + 1;
+    self.current_.reached_base = cpu::is_stack_base(pc);
     if (self.current_.reached_base || self.dw_.module_at(pc) == nullptr) return DWARF_CB_ABORT;
     // A return address stands for the instruction before it.
     frames.push_back(frames.size() < most_frames ? reinterpret_cast<const void*>(pc + (is_exact ? 1 : 0))

@@ -9,12 +9,17 @@
 #include <cstddef>
 #include <type_traits>
 
+#include <twill/detail/base/cpu.hpp>
 #include <twill/detail/base/sanitizers.hpp>
 
 #include "base/kernel_sleep.hpp"
 
-#if defined(__x86_64__)
+#if defined(TWILL_CPU_X86_64)
 #include "io/raw_call_x86_64.hpp"
+#elif defined(TWILL_CPU_AARCH64)
+#include "io/raw_call_aarch64.hpp"
+#else
+#include "io/raw_call_portable.hpp"
 #endif
 
 #if TWILL_ASAN
@@ -41,18 +46,7 @@ long to_register(T value) noexcept {
 /// Gives the call's result, or minus an errno value. Leaves `errno` alone.
 template <class... Args>
 long call(long number, Args... args) noexcept {
-#if defined(__x86_64__)
   return raw_call(number, to_register(args)...);
-#else
-  int& error = errno;
-  const int before = error;
-  long result = ::syscall(number, to_register(args)...);
-  if (result == -1) {
-    result = -error;
-    error = before;
-  }
-  return result;
-#endif
 }
 
 /// As call(), and repeats it when a signal interrupts.

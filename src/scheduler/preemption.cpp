@@ -15,6 +15,7 @@
 #include <twill/no_preempt.hpp>
 
 #include "base/system.hpp"
+#include "context/interrupted.hpp"
 #include "scheduler/fibers.hpp"
 #include "scheduler/switching.hpp"
 
@@ -55,6 +56,8 @@ bool is_stub(std::uintptr_t function) {
 }
 
 void refuse_unsafe_program(const preemption_state& state) {
+  if (!cpu::knows_registers)
+    throw_invalid_argument("fiber_options::preemptible does not work with the ucontext switch");
   if (TWILL_TSAN != 0)
     throw_invalid_argument("fiber_options::preemptible does not work under ThreadSanitizer");
   const std::pair<std::uintptr_t, const char*> parts[] = {
@@ -107,9 +110,9 @@ void on_signal(int, siginfo_t*, void* interrupted) {
   if (state->guards.load(relaxed) != 0) return state->overdue.store(true, relaxed);
   // A passing tie means a hooked lock, or a preemption that has already begun.
   if (fiber->ties.load(relaxed) > (fiber->pinned ? 1 : 0)) return;
-  const std::uintptr_t pc = cpu::interrupted_pc(interrupted);
+  const auto [sp, pc] = cpu::interrupted_at(interrupted);
   if (!state->executable.contains(pc) && !state->own_object.contains(pc)) return;
-  if (is_on_usable_stack(thread, *fiber, cpu::interrupted_sp(interrupted))) preempt(*fiber, *state);
+  if (is_on_usable_stack(thread, *fiber, sp)) preempt(*fiber, *state);
 }
 
 void install_handler(int signal) {

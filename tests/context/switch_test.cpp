@@ -1,5 +1,8 @@
 // What an optimiser, a signal or a change of thread could break in a switch.
 #include <gtest/gtest.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
 #include <sys/time.h>
 #include <unwind.h>
 
@@ -7,6 +10,7 @@
 #include <cfenv>
 #include <csignal>
 #include <cstring>
+#include <span>
 #include <string>
 #include <thread>
 #include <utility>
@@ -47,7 +51,7 @@ void on_both_sides(Work work) {
 }
 
 // More live values than there are registers.
-template <class T, int Count = 18, class Pause>
+template <class T, int Count = 34, class Pause>
 [[gnu::always_inline]] inline bool values_survive(int seed, Pause pause) {
   if constexpr (Count == 0) {
     pause();
@@ -71,6 +75,7 @@ OPAQUE void call(Pause& pause) {
 
 TEST(switching, callee_saved_registers_survive_a_call_that_switches) {
   on_both_sides([](int seed, auto pause) { return values_survive<long>(seed, [&] { call(pause); }); });
+  on_both_sides([](int seed, auto pause) { return values_survive<double>(seed, [&] { call(pause); }); });
 }
 
 OPAQUE void escape(void*) { asm volatile("" ::: "memory"); }
@@ -110,6 +115,68 @@ TEST(switching, avx512_registers_survive_in_a_function_that_alone_targets_them) 
   on_both_sides([](int seed, auto pause) { return wide_registers_survive(seed, pause); });
 }
 
+#elif defined(__aarch64__) && !defined(__clang__)
+
+#pragma GCC push_options
+#pragma GCC target("+sve")
+
+template <class Pause>
+OPAQUE bool scalable_registers_survive(long seed, Pause pause) {
+  __SVInt64_t vector;
+  __SVBool_t predicate;
+  asm volatile("dup %0.d, %2\n\twhilelo %1.b, xzr, %3"
+               : "=w"(vector), "=Upa"(predicate)
+               : "r"(seed), "r"(seed % 16));
+  pause();
+  long last = 0;
+  long active = 0;
+  asm volatile("pfalse p0.b\n\tlastb %0, p0, %2.d\n\tcntp %1, %3, %3.b"
+               : "=&r"(last), "=&r"(active)
+               : "w"(vector), "Upa"(predicate)
+               : "p0");
+  return last == seed && active == seed % 16;
+}
+
+#pragma GCC pop_options
+
+TEST(switching, sve_registers_survive_in_a_function_that_alone_targets_them) {
+  if ((getauxval(AT_HWCAP) & HWCAP_SVE) == 0) GTEST_SKIP() << "this processor has no SVE";
+  on_both_sides([](int seed, auto pause) { return scalable_registers_survive(seed, pause); });
+}
+
+#endif
+
+#if defined(__ARM_FEATURE_BTI_DEFAULT)
+
+// The loader does this only if every object that was linked has landing pads, and libc's start files may not.
+void enforce_landing_pads() {
+  dl_iterate_phdr(
+      [](dl_phdr_info* program, std::size_t, void*) {
+        for (const ElfW(Phdr) & segment : std::span(program->dlpi_phdr, program->dlpi_phnum)) {
+          if (segment.p_type != PT_LOAD || (segment.p_flags & PF_X) == 0) continue;
+          const std::uintptr_t begin = program->dlpi_addr + segment.p_vaddr;
+          const std::uintptr_t skew = begin % getauxval(AT_PAGESZ);
+          mprotect(reinterpret_cast<void*>(begin - skew), segment.p_memsz + skew,
+                   PROT_READ | PROT_EXEC | PROT_BTI);
+        }
+        return 1;
+      },
+      nullptr);
+}
+
+TEST(switching, every_branch_lands_on_a_landing_pad) {
+  if ((getauxval(AT_HWCAP2) & HWCAP2_BTI) == 0) GTEST_SKIP() << "this processor has no BTI";
+  const auto switch_and_then_miss_one = [] {
+    for (const bool enforced : {false, true}) {  // Lazy binding has no landing pad, so it comes first.
+      if (enforced) enforce_landing_pads();
+      on_both_sides([](int seed, auto pause) { return values_survive<long>(seed, pause); });
+      std::fputs(enforced ? "enforced\n" : "bound\n", stderr);
+    }
+    asm volatile("adr x9, 1f\n\tbr x9\n1:\tnop" ::: "x9");
+  };
+  EXPECT_EXIT(switch_and_then_miss_one(), testing::KilledBySignal(SIGILL), "enforced");
+}
+
 #endif
 
 // A function that calls nothing keeps its locals below the stack pointer.
@@ -123,7 +190,10 @@ OPAQUE bool red_zone_survives(context& other, long seed) {
 }
 
 struct contexts : testing::Test {
-  ~contexts() override { release_stack(memory); }
+  ~contexts() override {
+    release_stack(memory);
+    release_stack(spare);
+  }
 
   static contexts& entered(void* self) {
     context_entered();
@@ -131,6 +201,7 @@ struct contexts : testing::Test {
   }
 
   stack* memory = acquire_stack(checked_stack_size(256 << 10, "size"));
+  stack* spare = acquire_stack(memory->size());
   context other{};
   long result = 0;
 };
@@ -151,6 +222,7 @@ void count_and_restart(void* argument) {
   alignas(16) char local[16];
   EXPECT_EQ(unknown(reinterpret_cast<std::uintptr_t>(local)) % 16, 0U);
   if (++self.result % 200 == 0) leave_context(self.other);
+  std::swap(self.memory, self.spare);
   leave_and_start_context(*self.memory, count_and_restart, argument);
 }
 
@@ -207,7 +279,7 @@ TEST(switching, data_survives_a_dense_stream_of_signals) {
   std::signal(SIGALRM, SIG_IGN);
 }
 
-#if defined(__x86_64__) && !TWILL_ASAN && !TWILL_TSAN
+#if defined(TWILL_CPU_X86_64) && !TWILL_ASAN && !TWILL_TSAN
 
 std::atomic<bool> stepping;
 std::atomic<int> broken_backtraces;
@@ -247,9 +319,9 @@ TEST(switching, a_signal_and_a_backtrace_are_safe_at_every_instruction) {
 
 #endif
 
-// Which way the SSE and x87 units each round.
+// Which way each type rounds: on x86-64 they have a unit each.
 OPAQUE std::pair<bool, bool> rounds_up() {
-  return {unknown(1.0) + unknown(1e-30) > 1.0, unknown(1.0L) + unknown(1e-30L) > 1.0L};
+  return {unknown(1.0) + unknown(1e-30) > 1.0, unknown(1.0L) + unknown(1e-40L) > 1.0L};
 }
 
 TEST(floating_point, a_coroutine_with_its_own_state_keeps_its_rounding_mode_to_itself) {
@@ -354,6 +426,25 @@ TEST(changing_thread, twills_thread_state_is_the_new_threads) {
     EXPECT_NE(&this_thread(), before);
     EXPECT_EQ(this_thread().coroutine, self);
   }));
+}
+
+TEST(changing_thread, the_signal_mask_stays_with_the_thread) {
+  const auto change = [](int how) {
+    sigset_t only, before;
+    sigemptyset(&only);
+    sigaddset(&only, SIGUSR2);
+    pthread_sigmask(how, &only, &before);
+    return sigismember(&before, SIGUSR2) == 1;
+  };
+  coroutine inner([&](yielder& yield) {
+    EXPECT_FALSE(change(SIG_BLOCK));
+    yield();
+    EXPECT_FALSE(change(SIG_BLOCK));
+  });
+  for (int round = 0; round < 2; ++round) {
+    inner.resume();
+    EXPECT_TRUE(change(SIG_UNBLOCK));
+  }
 }
 
 TEST(changing_thread, errno_is_the_new_threads_in_the_standard_library_too) {

@@ -186,7 +186,7 @@ class Reports(Case):
     def test_a_crash_is_reported_and_the_process_dies_of_it(self):
         result = run(SUBJECT, "fault")
         self.assertEqual(result.returncode, -signal.SIGSEGV)
-        self.assert_in_order(result.stdout, r'twill: SIGSEGV at 0x0 in fiber \d+ "culprit"', "rip 0x",
+        self.assert_in_order(result.stdout, r'twill: SIGSEGV at 0x0 in fiber \d+ "culprit"', "(rip|pc) 0x",
                              r"write_to at inspect/subject.cpp:\d+", r"twill::detail::fiber_main at \S+:\d+",
                              "Files in memory", "libc", "bystander", "hold_secret")
         self.assert_manual_shows("twill: SIGSEGV", result.stdout)

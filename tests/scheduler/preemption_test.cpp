@@ -15,9 +15,9 @@ constexpr fiber_options preemptible{.preemptible = true};
 // Only a preemption can let a second fiber run here.
 runtime one_thread() { return runtime({.workers = 1, .spare_threads = 0, .time_slice = 400us}); }
 
-#if TWILL_TSAN || (TWILL_ASAN && defined(__clang__))
+#if defined(TWILL_CPU_PORTABLE) || TWILL_TSAN || (TWILL_ASAN && defined(__clang__))
 
-TEST(preemption, it_is_refused_where_a_sanitizer_is_part_of_the_executable) {
+TEST(preemption, it_is_refused_with_ucontext_or_where_a_sanitizer_is_part_of_the_executable) {
   runtime one = one_thread();
   EXPECT_TRUE(throws<std::invalid_argument>("preemptible", [&] { (void)one.spawn(preemptible, [] {}); }));
 }
@@ -52,11 +52,13 @@ template <class Number>
   }
 }
 
-[[gnu::noinline]] double in_x87(int seed) { return iterate<long double>(seed); }
-[[gnu::noinline]] double in_sse(int seed) { return iterate<double __attribute__((vector_size(16)))>(seed); }
+[[gnu::noinline]] double in_long_doubles(int seed) { return iterate<long double>(seed); }
+[[gnu::noinline]] double in_pairs(int seed) { return iterate<double __attribute__((vector_size(16)))>(seed); }
+#if defined(__x86_64__)
 [[gnu::noinline, gnu::target("avx")]] double in_avx(int seed) {
   return iterate<double __attribute__((vector_size(32)))>(seed);
 }
+#endif
 
 [[gnu::noinline]] double allocating_and_throwing(int seed) {
   double sum = 0;
@@ -71,8 +73,10 @@ template <class Number>
 }
 
 TEST(preemption, computations_give_the_same_bits_as_undisturbed) {
-  std::vector<double (*)(int)> kernels{in_x87, in_sse, allocating_and_throwing};
+  std::vector<double (*)(int)> kernels{in_long_doubles, in_pairs, allocating_and_throwing};
+#if defined(__x86_64__)
   if (__builtin_cpu_supports("avx")) kernels.push_back(in_avx);
+#endif
   for (const auto kernel : kernels) {
     runtime one = one_thread();
     const double expected[] = {kernel(0), kernel(1), kernel(2)};
@@ -119,7 +123,7 @@ TEST(preemption, a_guard_holds_it_off_and_a_fiber_keeps_its_thread) {
         }
         std::atomic<int>& on_this_worker = guarded[this_fiber::worker()];
         EXPECT_EQ(++on_this_worker, 1);
-        in_sse(0);
+        in_pairs(0);
         --on_this_worker;
         EXPECT_EQ(gettid(), thread);
       }

@@ -54,7 +54,7 @@ long sum_tree(long first, long count, std::atomic<int>& open, std::atomic<int>& 
 TEST_P(scheduling, a_tree_of_fibers_is_summed_without_unfolding_all_at_once) {
   std::atomic<int> open{0};
   std::atomic<int> most_open{0};
-  constexpr long leaves = sanitized ? 10'000 : 100'000;
+  constexpr long leaves = sanitized || emulated ? 10'000 : 100'000;
   const auto start = clock::now();
   EXPECT_EQ(run([&] { return sum_tree(0, leaves, open, most_open); }), leaves * (leaves - 1) / 2);
   // Each worker opens at most one more branch, of five nodes, every 400 us.

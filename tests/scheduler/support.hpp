@@ -19,9 +19,9 @@ namespace twill::test {
 
 using namespace std::chrono_literals;
 
-/// ThreadSanitizer's fibers are large and slow to make.
+/// ThreadSanitizer's fibers are large and slow to make, and under an emulator everything is slow.
 constexpr int scaled(int count) {
-  return TWILL_TSAN != 0 ? count / 50 : TWILL_ASAN != 0 ? count / 10 : count;
+  return TWILL_TSAN != 0 || emulated ? count / 50 : TWILL_ASAN != 0 ? count / 10 : count;
 }
 
 inline void park_until_cancelled() { this_fiber::sleep_for(std::chrono::hours::max()); }

@@ -9,12 +9,19 @@
 #include <fstream>
 #include <string>
 
+#include <twill/detail/base/error.hpp>
 #include <twill/detail/base/sanitizers.hpp>
 
 namespace twill::test {
 
 /// Sanitizers have memory and mappings of their own, so tests that measure those do not apply.
 inline constexpr bool sanitized = TWILL_ASAN != 0 || TWILL_TSAN != 0;
+
+#if defined(TWILL_TEST_EMULATED)
+inline constexpr bool emulated = true;
+#else
+inline constexpr bool emulated = false;
+#endif
 
 struct memory_use {
   std::size_t mapped;
@@ -37,6 +44,8 @@ inline std::size_t mapping_count() {
 
 /// Lets the process map only `bytes` more than it has now.
 inline void limit_address_space(std::size_t bytes) {
+  // The test would go on to take all of the machine's memory.
+  if (emulated) detail::fatal("qemu ignores RLIMIT_AS: add this test to skipped_under_qemu.txt");
   const rlimit limit{memory_in_use().mapped + bytes, RLIM_INFINITY};
   ASSERT_EQ(setrlimit(RLIMIT_AS, &limit), 0);
 }

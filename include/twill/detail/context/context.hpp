@@ -10,8 +10,12 @@
 #include <twill/detail/base/sanitizers.hpp>
 #include <twill/detail/context/stack.hpp>
 
-#if defined(__x86_64__)
+#if defined(TWILL_CPU_X86_64)
 #include <twill/detail/context/switch_x86_64.hpp>
+#elif defined(TWILL_CPU_AARCH64)
+#include <twill/detail/context/switch_aarch64.hpp>
+#else
+#include <twill/detail/context/switch_portable.hpp>
 #endif
 
 #if TWILL_TSAN
@@ -124,7 +128,7 @@ std::size_t frames_on_fiber() noexcept;
   __builtin_unreachable();
 }
 
-/// Ends the running context and runs `entry(argument)` on `fresh`, which may be the same stack.
+/// Ends the running context and runs `entry(argument)` on `fresh`, which is another stack.
 [[noreturn, gnu::always_inline]] inline void leave_and_start_context(stack& fresh, context_entry entry,
                                                                      void* argument) noexcept {
   announce::leave_and_start(fresh);

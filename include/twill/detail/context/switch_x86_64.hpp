@@ -24,6 +24,7 @@
 // instruction.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 // clang takes the AVX-512 clobbers whatever the target. g++ takes them only where the registers exist.
@@ -98,6 +99,9 @@ using context_entry = void (*)(void* argument);
 
 namespace cpu {
 
+/// The compilers' stack probes are this far apart.
+inline constexpr std::size_t least_stack_guard = std::size_t{4} << 10;
+
 /// Suspends the caller, storing its stack pointer in `*save`, and resumes `target`.
 [[gnu::always_inline]] inline void switch_stack(void** save, void* target) noexcept {
   register void** slot asm("r12") = save;
@@ -161,12 +165,6 @@ never:
                : "S"(top), "d"(entry), "D"(argument)
                : "memory");
 }
-
-/// The stack pointer that a signal interrupted, from the handler's third argument.
-std::uintptr_t interrupted_sp(const void* signal_context) noexcept;
-
-/// Likewise, the address of the instruction.
-std::uintptr_t interrupted_pc(const void* signal_context) noexcept;
 
 }  // namespace cpu
 

@@ -50,8 +50,16 @@ inline bool is_running(const coroutine_state& state) noexcept {
   return (reinterpret_cast<std::uintptr_t>(exceptions.caught) | exceptions.uncaught) != 0;
 }
 
-bool resume_slow(coroutine_state* state);
-void yield_slow(coroutine_state& state);
+// A program that inlines another switch than the library's would crash. With the tag, it fails to link.
+#if defined(TWILL_CPU_PORTABLE)
+#define TWILL_SWITCH_TAG [[gnu::abi_tag("ucontext")]]
+#else
+#define TWILL_SWITCH_TAG
+#endif
+TWILL_SWITCH_TAG bool resume_slow(coroutine_state* state);
+TWILL_SWITCH_TAG void yield_slow(coroutine_state& state);
+#undef TWILL_SWITCH_TAG
+
 [[noreturn]] void throw_not_innermost();
 
 /// Runs in the resumer of a finished coroutine: frees its stack, and rethrows what escaped.

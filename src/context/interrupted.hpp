@@ -1,0 +1,37 @@
+// Where a signal interrupted its thread.
+#pragma once
+
+#include <ucontext.h>
+
+#include <cstdint>
+
+#include <twill/detail/base/cpu.hpp>
+
+namespace twill::detail::cpu {
+
+struct interrupted_place {
+  std::uintptr_t sp;
+  std::uintptr_t pc;
+};
+
+/// Whether twill can find the registers of a thread that a signal interrupted, and of a suspended context.
+#if defined(TWILL_CPU_PORTABLE)
+inline constexpr bool knows_registers = false;
+#else
+inline constexpr bool knows_registers = true;
+#endif
+
+/// From the handler's third argument. All zero unless `knows_registers`.
+inline interrupted_place interrupted_at(const void* signal_context) noexcept {
+  [[maybe_unused]] const mcontext_t& machine = static_cast<const ucontext_t*>(signal_context)->uc_mcontext;
+#if defined(TWILL_CPU_X86_64)
+  return {static_cast<std::uintptr_t>(machine.gregs[REG_RSP]),
+          static_cast<std::uintptr_t>(machine.gregs[REG_RIP])};
+#elif defined(TWILL_CPU_AARCH64)
+  return {machine.sp, machine.pc};
+#else
+  return {};
+#endif
+}
+
+}  // namespace twill::detail::cpu

@@ -1,0 +1,49 @@
+// Registers and the counter on AArch64. cpu_x86_64.hpp says what each name is for.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <cstddef>
+#include <cstdint>
+
+extern "C" void twill_stack_base();
+
+namespace twill::detail::cpu {
+
+[[gnu::always_inline]] inline std::uint64_t ticks() noexcept {
+  std::uint64_t count;
+  asm volatile("mrs %0, cntvct_el0" : "=r"(count));
+  return count;
+}
+
+inline constexpr std::array register_names{"x0",  "x1",  "x2",  "x3",  "x4",  "x5",  "x6",  "x7",  "x8",
+                                           "x9",  "x10", "x11", "x12", "x13", "x14", "x15", "x16", "x17",
+                                           "x18", "x19", "x20", "x21", "x22", "x23", "x24", "x25", "x26",
+                                           "x27", "x28", "x29", "x30", "sp",  "pc"};
+
+struct register_numbers {
+  static constexpr unsigned base_pointer = 19, frame_pointer = 29, stack_pointer = 31, program_counter = 32;
+};
+
+// `xpaclri`, which works only on x30, and does nothing on a core without pointer authentication.
+inline std::uintptr_t without_signature(std::uintptr_t address) noexcept {
+  register std::uintptr_t link asm("x30") = address;
+  asm("hint #7" : "+r"(link));
+  return link;
+}
+
+inline std::uintptr_t register_in(const mcontext_t& machine, unsigned number) noexcept {
+  if (number == register_numbers::stack_pointer) return machine.sp;
+  if (number == register_numbers::program_counter) return machine.pc;
+  return machine.regs[number];
+}
+
+inline constexpr std::size_t red_zone = 0;
+inline constexpr std::size_t switch_frame_size = 32;
+
+inline bool is_stack_base(std::uintptr_t address) noexcept {
+  return address == reinterpret_cast<std::uintptr_t>(&twill_stack_base) + 4;
+}
+
+}  // namespace twill::detail::cpu

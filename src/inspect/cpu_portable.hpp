@@ -1,0 +1,31 @@
+// For a processor whose registers twill does not know: none is ever set, so no stack is unwound.
+// cpu_x86_64.hpp says what each name is for.
+#pragma once
+
+#include <ucontext.h>
+
+#include <array>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+
+namespace twill::detail::cpu {
+
+inline std::uint64_t ticks() noexcept {
+  return static_cast<std::uint64_t>(std::chrono::steady_clock::now().time_since_epoch().count());
+}
+
+inline constexpr std::array register_names{"bp", "fp", "sp", "pc"};
+
+struct register_numbers {
+  static constexpr unsigned base_pointer = 0, frame_pointer = 1, stack_pointer = 2, program_counter = 3;
+};
+
+inline constexpr std::size_t red_zone = 0;
+inline constexpr std::size_t switch_frame_size = 0;
+
+inline std::uintptr_t register_in(const mcontext_t&, unsigned) noexcept { return 0; }
+inline bool is_stack_base(std::uintptr_t) noexcept { return false; }
+inline std::uintptr_t without_signature(std::uintptr_t address) noexcept { return address; }
+
+}  // namespace twill::detail::cpu
