@@ -5,6 +5,7 @@
 
 #include <twill/cancellation.hpp>
 #include <twill/detail/base/error.hpp>
+#include <twill/detail/wait/insist.hpp>
 #include <twill/detail/wait/wait.hpp>
 
 namespace twill::detail {
@@ -40,8 +41,7 @@ class connection_group::change : public wait_node {
   change(connection_group& group, std::size_t bound) noexcept : group_(group), bound_(bound) {}
 
   static bool await(connection_group& group, std::size_t bound, clock::time_point deadline = no_deadline) {
-    const off_stack<change> operation(group, bound);
-    return wait(*operation, deadline);
+    return insist([&] { return wait(*off_stack<change>(group, bound), deadline); });
   }
 
   /// Needs the group's lock.
@@ -131,7 +131,7 @@ bool connection_group::outlast(const std::error_code& error) {
     change::await(*this, running, now + shortage_pause);
   } else {
     sleep_operation pause;
-    wait(pause, now + shortage_pause);
+    insist([&] { wait(pause, now + shortage_pause); });
   }
   return true;
 }

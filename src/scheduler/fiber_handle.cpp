@@ -70,7 +70,7 @@ void fiber_handle::cancel_and_release() noexcept {
     const shield from_cancellation;
     join_until(fiber, no_deadline);
   }
-  if (fiber.outcome == fiber_outcome::error) print_exception("unjoined " + label_of(fiber), fiber.error);
+  if (fiber.outcome == fiber_outcome::error) print_error_of(fiber, "unjoined ");
   release_fiber(fiber);
 }
 

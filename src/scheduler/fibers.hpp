@@ -100,6 +100,7 @@ void destroy_locals(fiber_record& self) noexcept;
 
 /// Prints what ended `who`.
 void print_exception(std::string_view who, const std::exception_ptr& error) noexcept;
+void print_error_of(const fiber_record& fiber, const char* adjective) noexcept;
 
 /// Throws std::invalid_argument, naming `field`.
 priority_level checked_priority(int priority, const char* field);

@@ -10,6 +10,9 @@
 namespace twill::detail {
 namespace {
 
+constexpr std::string_view no_memory_to_print =
+    "an exception went unhandled, and there is no memory to print it";
+
 void report_unhandled(fiber_record& fiber) {
   const fiber_extras* const extras = fiber.extras.load(relaxed);
   // After its end a fiber's runtime may be gone.
@@ -17,11 +20,16 @@ void report_unhandled(fiber_record& fiber) {
                                                ? fiber.runtime->on_unhandled.get()
                                                : (extras != nullptr ? extras->on_unhandled.get() : nullptr);
   if (handler == nullptr) {
-    print_exception("detached " + label_of(fiber), fiber.error);
+    print_error_of(fiber, "detached ");
     std::terminate();
   }
+  fiber_info info{.id = fiber_id{fiber.id}};
+  try {
+    info = basic_info(fiber);
+  } catch (const std::bad_alloc&) {  // The error matters more than the name.
+  }
   const shield from_cancellation;
-  (*handler)(basic_info(fiber), fiber.error);
+  (*handler)(info, fiber.error);
 }
 
 [[gnu::noinline]] void wind_down(fiber_record& fiber) {
@@ -162,7 +170,7 @@ void release_and_throw(fiber_record& fiber) {
   throw fiber_cancelled();
 }
 
-void print_exception(std::string_view who, const std::exception_ptr& error) noexcept {
+void print_exception(std::string_view who, const std::exception_ptr& error) noexcept try {
   std::string text = std::string(who) + " ended with an exception";
   try {
     std::rethrow_exception(error);
@@ -172,6 +180,14 @@ void print_exception(std::string_view who, const std::exception_ptr& error) noex
     text += " that is no std::exception";
   }
   print_error(text);
+} catch (const std::bad_alloc&) {
+  print_error(no_memory_to_print);
+}
+
+void print_error_of(const fiber_record& fiber, const char* adjective) noexcept try {
+  print_exception(adjective + label_of(fiber), fiber.error);
+} catch (const std::bad_alloc&) {
+  print_error(no_memory_to_print);
 }
 
 }  // namespace twill::detail

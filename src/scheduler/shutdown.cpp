@@ -15,7 +15,7 @@ using namespace std::chrono_literals;
 constexpr auto check_interval = 20ms;
 constexpr std::size_t most_leaks_listed = 20;
 
-void break_deadlocks(runtime_core& runtime) {
+void break_deadlocks(runtime_core& runtime) try {
   std::vector<fiber_identity> candidates;
   for_each_fiber(&runtime, [&](fiber_record& fiber) {
     if ((fiber.word.load(relaxed) & wait_word::lending) != 0) candidates.push_back({&fiber, fiber.id});
@@ -27,6 +27,7 @@ void break_deadlocks(runtime_core& runtime) {
       if (break_lock_wait(*fiber)) break;
     }
   }
+} catch (const std::bad_alloc&) {  // The next check tries again.
 }
 
 // Whether nothing that the runtime knows of will ever wake a fiber.
@@ -49,7 +50,7 @@ std::uint64_t switches_of(const runtime_core& runtime) {
   return count;
 }
 
-void report_leaks(runtime_core& runtime) {
+void report_leaks(runtime_core& runtime) try {
   std::string text = std::to_string(runtime.live_fibers()) +
                      " fiber(s) could not unwind when their runtime was destroyed, and are leaked:";
   std::size_t listed = 0;
@@ -59,6 +60,8 @@ void report_leaks(runtime_core& runtime) {
       text += "\n  " + label_of(fiber) + " in " + reason->name;
   });
   print_error(text);
+} catch (const std::bad_alloc&) {
+  print_error("fibers could not unwind when their runtime was destroyed, and are leaked");
 }
 
 // Returns false if it gave up.

@@ -1,5 +1,6 @@
 // How a plain thread takes part in the wait protocol: it has a record of its own, and blocks on a futex.
 #include <twill/detail/scheduler/join.hpp>
+#include <twill/detail/wait/insist.hpp>
 
 #include "scheduler/fibers.hpp"
 #include "scheduler/pause.hpp"
@@ -51,7 +52,7 @@ void alert_for_deadlock(const fiber_record& self) noexcept {
 
 waiter& adopt_thread() noexcept {
   prepare_thread();
-  fiber_record& self = new_record(waiter_kind::thread, draw_ids(1));
+  fiber_record& self = new_record(waiter_kind::thread, draw_ids(1), insist(allocate_record));
   become_thread(self);
   self.life.store(fiber_life::live, release);
   this_thread().end_waiter = &end_thread_waiter;

@@ -1,8 +1,11 @@
 // Giving the other fibers a turn.
 #include <sched.h>
 
+#include <twill/detail/wait/insist.hpp>
 #include <twill/this_fiber.hpp>
 
+#include "base/futex.hpp"
+#include "scheduler/fibers.hpp"
 #include "scheduler/placement.hpp"
 #include "scheduler/switch_steps.hpp"
 #include "scheduler/switching.hpp"
@@ -43,6 +46,12 @@ namespace {
 }  // namespace
 
 TWILL_OPAQUE void yield_fiber(fiber_record& fiber) noexcept { yield_inline(this_thread(), fiber); }
+
+void pause_for_memory() noexcept {
+  if (fiber_record* const self = current_fiber()) return yield_fiber(*self);
+  atomic<std::uint32_t> never_woken{0};
+  futex_wait(never_woken, 0, std::chrono::steady_clock::now() + std::chrono::milliseconds(1));
+}
 
 bool requeue_task(fiber_record& task) noexcept {
   worker& self = *this_thread().host;

@@ -1,5 +1,6 @@
 #include <twill/detail/sync/mutex_core.hpp>
 
+#include <twill/cancellation.hpp>
 #include <twill/detail/base/error.hpp>
 #include <twill/detail/wait/wait.hpp>
 
@@ -17,7 +18,11 @@ constexpr unsigned pauses_per_round = 8;
 
 bool mutex_core::lock_slow(waiter& self, clock::time_point deadline) {
   if (spin_for(self)) return true;
-  const off_stack<lock_operation> operation(*this);
+  // Destructors and condition variables rely on getting the lock, so a shortage of memory only delays it.
+  const auto operation = [this] {
+    const shield until_there_is_memory;
+    return off_stack<lock_operation>(*this);
+  }();
   return took_effect(park_on(self, *operation, deadline));
 }
 

@@ -6,6 +6,7 @@
 #include <twill/channel.hpp>
 #include <twill/detail/base/error.hpp>
 #include <twill/detail/scheduler/loan.hpp>
+#include <twill/detail/wait/insist.hpp>
 #include <twill/fiber.hpp>
 
 namespace twill {
@@ -33,7 +34,10 @@ class timer_state {
     bool expired = false;
   };
 
-  explicit timer_state(const timer::callback& fn) : callback_(fn) {}
+  explicit timer_state(const timer::callback& fn) : callback_(fn) {
+    changes_.try_send(true);  // The channel keeps the memory, so no later send can fail. Rule 2.
+    changes_.try_recv();
+  }
 
   status read() noexcept {
     const held guard(lock_);
@@ -195,7 +199,7 @@ void timer_state::destroy() noexcept {
 
 void timer_state::serve() {
   while (const std::optional<clock::time_point> until = plan_sleep()) {
-    if (!changes_.recv_until(*until)) call_if_due();
+    if (!insist([&] { return changes_.recv_until(*until); })) call_if_due();
   }
 }
 
@@ -243,7 +247,7 @@ void timer_state::call_if_due() {
     stoppers_.claim_all(woken);
   }
   // Another fiber ends with it, so that this one is still there if the timer is started again.
-  if (failure) go({.name = "timer"}, [failure] { std::rethrow_exception(failure); });
+  if (failure) insist([&] { go({.name = "timer"}, [failure] { std::rethrow_exception(failure); }); });
 }
 
 }  // namespace detail

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <twill/detail/wait/insist.hpp>
+
 namespace twill::detail {
 namespace {
 
@@ -17,6 +19,11 @@ wait_status judge(clock::time_point interrupt, clock::time_point deadline) {
 }
 
 }  // namespace
+
+void* allocate_off_stack(std::size_t size, std::size_t alignment) {
+  const auto allocate = [=] { return allocate_aligned(size, alignment); };
+  return cover_of(*this_thread().current) == 0 ? allocate() : insist(allocate);
+}
 
 // The deadlines of with_timeout have no timers of their own: each wait sets one, for whichever comes first.
 wait_status wait_core::prepare_slow(cancel_policy policy) {

@@ -5,6 +5,8 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
+#include <twill/mutex.hpp>
+
 #include "scheduler/support.hpp"
 
 #if !TWILL_TSAN && !TWILL_ASAN
@@ -92,6 +94,65 @@ void run_out_of_stacks_and_heap() {
 }
 
 TEST_F(resources, that_holds_with_no_memory_for_the_message_either) { run_apart(run_out_of_stacks_and_heap); }
+
+/// Takes every small block that the pool can still give.
+class block_hoard {
+ public:
+  block_hoard() {
+    for (std::size_t size = detail::largest_pooled_block; size != 0; size -= detail::block_step) {
+      try {
+        for (;;) last_ = ::new (detail::allocate_block(size)) link{last_, size};
+      } catch (const std::bad_alloc&) {
+      }
+    }
+  }
+  block_hoard(const block_hoard&) = delete;
+  block_hoard& operator=(const block_hoard&) = delete;
+  ~block_hoard() {
+    while (link* const block = last_) {
+      last_ = block->earlier;
+      detail::free_block(block, block->size);
+    }
+  }
+
+ private:
+  struct link {
+    link* earlier;
+    std::size_t size;
+  };
+  link* last_ = nullptr;
+};
+
+void clean_up_with_no_memory() {
+  run_alone([] {
+    std::optional<block_hoard> hoard;
+    mutex lock;
+    lock.lock();
+    auto other = spawn(park_until_cancelled);
+    until_parked(other);
+    std::atomic<int> stage = 0;
+    auto cleaner = spawn({.shared_stack = true}, [&] {
+      limit_address_space(std::size_t{1} << 20);
+      hoard.emplace();
+      EXPECT_THROW(other.wait(), std::bad_alloc);
+      stage = 1;
+      const std::lock_guard guard(lock);
+      hoard.emplace();
+      stage = 2;
+      other = {};
+    });
+    for (const int awaited : {1, 2}) {
+      yield_until([&] { return stage == awaited; });
+      hoard.reset();
+      if (awaited == 1) lock.unlock();
+    }
+    cleaner.join();
+  });
+}
+
+TEST_F(resources, on_a_shared_stack_a_lock_and_a_destructor_wait_for_memory) {
+  run_apart(clean_up_with_no_memory);
+}
 
 long wakeups_of_other_threads() {
   rusage all{};

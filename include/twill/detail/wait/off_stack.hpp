@@ -35,9 +35,9 @@ struct pool_deleter {
 template <class T>
 using pooled = std::unique_ptr<T, pool_deleter<T>>;
 
+/// Takes over `memory`, which is from allocate_aligned().
 template <class T, class... Args>
-pooled<T> make_pooled(Args&&... args) {
-  void* const memory = allocate_aligned(sizeof(T), alignof(T));
+pooled<T> make_pooled_in(void* memory, Args&&... args) {
   try {
     return pooled<T>(::new (memory) T(std::forward<Args>(args)...));
   } catch (...) {
@@ -46,6 +46,15 @@ pooled<T> make_pooled(Args&&... args) {
   }
 }
 
+template <class T, class... Args>
+pooled<T> make_pooled(Args&&... args) {
+  return make_pooled_in<T>(allocate_aligned(sizeof(T), alignof(T)), std::forward<Args>(args)...);
+}
+
+/// As allocate_aligned(). But clean-up relies on its waits, so under a shield or while the caller unwinds it
+/// yields until there is memory.
+void* allocate_off_stack(std::size_t size, std::size_t alignment);
+
 /// A local that others may touch while the caller waits. It lives in place, or in the block pool when the
 /// caller runs on a shared stack.
 template <class T>
@@ -53,8 +62,10 @@ class off_stack {
  public:
   template <class... Args>
   explicit off_stack(Args&&... args) {
-    object_ = on_shared_stack() ? make_pooled<T>(std::forward<Args>(args)...).release()
-                                : ::new (&in_place_) T(std::forward<Args>(args)...);
+    object_ = on_shared_stack()
+                  ? make_pooled_in<T>(allocate_off_stack(sizeof(T), alignof(T)), std::forward<Args>(args)...)
+                        .release()
+                  : ::new (&in_place_) T(std::forward<Args>(args)...);
   }
   off_stack(const off_stack&) = delete;
   off_stack& operator=(const off_stack&) = delete;
