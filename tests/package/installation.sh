@@ -5,9 +5,11 @@
 check_installation() {
   local kind=$1 prefix=$2 dir=$work/$1-programs
   local -x PKG_CONFIG_PATH=$prefix/lib/pkgconfig
+  local blocking_library=$work/libblocking.so
   check_files
+  build_blocking_library
   check_find_package
-  local -x LD_LIBRARY_PATH=$prefix/lib:$dir
+  local -x LD_LIBRARY_PATH=$prefix/lib
   check_pkg_config
   check_libco_programs
 }
@@ -32,8 +34,19 @@ check_files() {
   echo "ok: $kind, the installed files"
 }
 
+# In the test of the hooks, only this library makes the calls. If they block its one thread, the program never ends.
+# With glibc 2.36, only g++ fortifies them.
+build_blocking_library() {
+  quietly g++ -shared -fPIC -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64 \
+    "$consumer/blocking_library.cpp" -o "$blocking_library"
+  local name
+  for name in __read_chk __recv_chk __recvfrom_chk __poll_chk __fgets_chk __fread_chk fcntl64; do
+    [[ $(nm -D "$blocking_library") == *" $name@"* ]] || fail "the library under test does not call $name"
+  done
+}
+
 check_find_package() {
-  configure "$consumer" "$dir" -DCMAKE_PREFIX_PATH="$prefix"
+  configure "$consumer" "$dir" -DCMAKE_PREFIX_PATH="$prefix" -DBLOCKING_LIBRARY="$blocking_library"
   build "$dir"
   grep -q -e -fstack-clash-protection "$dir/build.ninja" || fail "CMake gives no stack probes"
   expect_no_executable_stack "$dir"/{server,components,hooked,libco_consumer}
@@ -41,12 +54,6 @@ check_find_package() {
   expect_greeting "$kind, find_package, tls and libevent" "$dir/components"
   expect_success "$kind, find_package, colib" "$dir/libco_consumer"
   expect_success "$kind, find_package, every public name" "$dir/interface/every_name"
-
-  # Only a fortified shared library makes the calls. If they block its one thread, the program never ends.
-  local name
-  for name in __read_chk __recv_chk __recvfrom_chk __poll_chk __fgets_chk __fread_chk fcntl64; do
-    [[ $(nm -D "$dir/libblocking_library.so") == *" $name@"* ]] || fail "the library under test does not call $name"
-  done
   expect_success "$kind, find_package, hooks" "$dir/hooked"
 }
 
@@ -64,7 +71,7 @@ check_pkg_config() {
   expect_greeting "$kind, pkg-config" "$dir/program"
   compile_with "twill-tls twill-libevent" -std=c++20 "$consumer/components.cpp"
   expect_greeting "$kind, pkg-config, tls and libevent" "$dir/program"
-  compile_with twill-hooks -std=c++20 -Wl,--as-needed "$consumer/hooked.cpp" "$dir/libblocking_library.so"
+  compile_with twill-hooks -std=c++20 -Wl,--as-needed "$consumer/hooked.cpp" "$blocking_library"
   expect_success "$kind, pkg-config, hooks" "$dir/program"
   compile_with colib "$root/tests/colib/programs/condition.cpp"
   expect_success "$kind, pkg-config, colib" "$dir/program"

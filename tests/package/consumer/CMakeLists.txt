@@ -23,10 +23,7 @@ add_executable(libco_consumer ../../colib/programs/condition.cpp)
 target_link_libraries(libco_consumer PRIVATE twill::colib)
 set_target_properties(libco_consumer PROPERTIES CXX_STANDARD 98)
 
-add_library(blocking_library SHARED blocking_library.cpp)
-target_compile_options(blocking_library PRIVATE -O2 -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2 -D_FILE_OFFSET_BITS=64)
-
 add_executable(hooked hooked.cpp)
-target_link_libraries(hooked PRIVATE -Wl,--as-needed twill::hooks blocking_library)
+target_link_libraries(hooked PRIVATE -Wl,--as-needed twill::hooks ${BLOCKING_LIBRARY})
 
 add_subdirectory(../../interface interface)
