@@ -5,18 +5,24 @@ twill_set_warnings(hooks_slow_resolver)
 twill_add_test(hooks_test SOURCES differential_test.cpp transfer_test.cpp waiting_test.cpp
   LIBRARIES twill::hooks -Wl,--push-state,--no-as-needed hooks_slow_resolver -Wl,--pop-state)
 
-find_package(PkgConfig REQUIRED)
-find_package(Python3 REQUIRED COMPONENTS Interpreter)
-pkg_check_modules(clients REQUIRED IMPORTED_TARGET hiredis libcurl libpq openssl)
-file(GLOB debian_folders /usr/lib/postgresql/*/bin)
-find_path(TWILL_POSTGRESQL initdb PATHS ${debian_folders} ENV PATH DOC "The folder of PostgreSQL's server programs")
-twill_add_test(hooks_clients_test SOURCES clients_test.cpp LIBRARIES twill::hooks PkgConfig::clients)
-add_dependencies(hooks_clients_test parallel_downloads redis_clients)
-target_compile_definitions(hooks_clients_test PRIVATE
-  EXAMPLES="${PROJECT_BINARY_DIR}/examples"
-  POSTGRESQL="${TWILL_POSTGRESQL}"
-  PYTHON="${Python3_EXECUTABLE}"
-  SLOW_SERVER="${CMAKE_CURRENT_SOURCE_DIR}/slow_server.py")
+set(on_both_back_ends hooks_test)
+
+# The clients need OpenSSL, as twill::tls does.
+if(TARGET twill::tls)
+  find_package(PkgConfig REQUIRED)
+  find_package(Python3 REQUIRED COMPONENTS Interpreter)
+  pkg_check_modules(clients REQUIRED IMPORTED_TARGET hiredis libcurl libpq openssl)
+  file(GLOB debian_folders /usr/lib/postgresql/*/bin)
+  find_path(TWILL_POSTGRESQL initdb PATHS ${debian_folders} ENV PATH DOC "The folder of PostgreSQL's server programs")
+  twill_add_test(hooks_clients_test SOURCES clients_test.cpp LIBRARIES twill::hooks PkgConfig::clients)
+  add_dependencies(hooks_clients_test parallel_downloads redis_clients)
+  target_compile_definitions(hooks_clients_test PRIVATE
+    EXAMPLES="${PROJECT_BINARY_DIR}/examples"
+    POSTGRESQL="${TWILL_POSTGRESQL}"
+    PYTHON="${Python3_EXECUTABLE}"
+    SLOW_SERVER="${CMAKE_CURRENT_SOURCE_DIR}/slow_server.py")
+  list(APPEND on_both_back_ends hooks_clients_test)
+endif()
 
 # Under ThreadSanitizer the locks are not hooked.
 if(NOT CMAKE_CXX_FLAGS MATCHES "sanitize=.*thread")
@@ -25,7 +31,7 @@ endif()
 
 # Each runs on epoll, and again as NAME_on_io_uring, which ctest lists as skipped where the system denies that.
 get_target_property(has_liburing twill TWILL_HAS_LIBURING)
-foreach(name hooks_test hooks_clients_test)
+foreach(name IN LISTS on_both_back_ends)
   set_tests_properties(${name} PROPERTIES ENVIRONMENT TWILL_IO=epoll)
   if(has_liburing)
     add_test(NAME ${name}_on_io_uring COMMAND ${name})
