@@ -59,7 +59,9 @@ void make_ready_slow(fiber_record& fiber, queue_place place, event_kind event) n
   choice_point();
 }
 
-void resume(waiter& claimed) noexcept {
+namespace {
+
+[[gnu::noinline]] void resume_any(waiter& claimed) noexcept {
   if (claimed.kind == waiter_kind::guest) [[unlikely]] {
     auto& guest = static_cast<guest_waiter&>(claimed);
     return guest.wake(guest);
@@ -72,6 +74,24 @@ void resume(waiter& claimed) noexcept {
     return make_ready(fiber, queue_place::woken, event_kind::wake, announce_work::no);
   }
   make_ready(fiber, queue_place::next, event_kind::wake, announce_work::yes);
+}
+
+}  // namespace
+
+// One fiber waking another makes no call, and so saves no registers.
+void resume(waiter& claimed) noexcept {
+  const thread_state& thread = this_thread();
+  worker* const here = thread.host;
+  if (claimed.kind != waiter_kind::fiber || here == nullptr || thread.current == nullptr) [[unlikely]]
+    return resume_any(claimed);
+  fiber_record& fiber = record_of(claimed);
+  runtime_core& runtime = here->runtime;
+  if (fiber.runtime != &runtime || runtime.observed() || is_tied(fiber) || !here->gate.try_lock())
+      [[unlikely]]
+    return resume_any(claimed);
+  const bool admitted = try_admit(*here, fiber, queue_place::next);
+  here->gate.unlock();
+  admitted ? runtime.idle.notify_local() : resume_any(claimed);
 }
 
 }  // namespace twill::detail

@@ -14,7 +14,7 @@ using fiber_list = intrusive_list<fiber_record>;
 
 /// Adds to a counter that one thread at a time writes, and others only glance at.
 template <class T>
-void bump(atomic<T>& counter, std::type_identity_t<T> by = 1) noexcept {
+[[gnu::always_inline]] inline void bump(atomic<T>& counter, std::type_identity_t<T> by = 1) noexcept {
   counter.store(counter.load(relaxed) + by, release);
 }
 

@@ -33,6 +33,19 @@ void wake_as_closed(wait_queue& queue, wake_list& woken) noexcept {
   }
 }
 
+send_status park_sender(waiter& self, send_operation& operation, clock::time_point deadline) {
+  if (!took_effect(park_on(self, operation, deadline))) return send_status::full;
+  return operation.outcome() ? send_status::sent : send_status::closed;
+}
+
+[[gnu::noinline]] send_status park_any_sender(channel_core& channel, void* value, const send_methods& methods,
+                                              clock::time_point deadline) {
+  value_shelter shelter;
+  const off_stack<send_operation> operation(channel, value, methods);
+  if (on_shared_stack()) operation->take_shelter(shelter);
+  return park_sender(current_waiter(), *operation, deadline);
+}
+
 }  // namespace
 
 std::size_t channel_core::checked_capacity(std::size_t capacity) {
@@ -78,12 +91,11 @@ void channel_core::withdraw(wait_queue& queue, channel_node& node) noexcept {
 // Flattened, so that the steps of the wait keep their state in registers.
 [[gnu::flatten]] send_status park_to_send(channel_core& channel, void* value, const send_methods& methods,
                                           clock::time_point deadline) {
-  value_shelter shelter;
-  const off_stack<send_operation> operation(channel, value, methods);
-  if (on_shared_stack()) [[unlikely]]
-    operation->take_shelter(shelter);
-  if (!took_effect(park_on(current_waiter(), *operation, deadline))) return send_status::full;
-  return operation->outcome() ? send_status::sent : send_status::closed;
+  waiter* const self = this_thread().current;
+  if (self == nullptr || self->kind != waiter_kind::fiber || deadline != no_deadline) [[unlikely]]
+    return park_any_sender(channel, value, methods, deadline);
+  send_operation operation(channel, value, methods);
+  return park_sender(*self, operation, no_deadline);
 }
 
 [[gnu::flatten]] void park_to_recv(recv_into_operation& operation, clock::time_point deadline) {

@@ -26,26 +26,27 @@ void* allocate_off_stack(std::size_t size, std::size_t alignment) {
 }
 
 // The deadlines of with_timeout have no timers of their own: each wait sets one, for whichever comes first.
-wait_status wait_core::prepare_slow(cancel_policy policy) {
-  const clock::time_point interrupt = interrupt_time_under(policy, self_);
-  const wait_status status = judge(interrupt, deadline_);
-  const clock::time_point first = std::min(interrupt, deadline_);
-  if (status == wait_status::pending && first != no_deadline) timer_ = make_wait_timer(self_, first);
-  return status;
+wait_core::preparation wait_core::prepare_slow(waiter& self, clock::time_point deadline,
+                                               cancel_policy policy) {
+  const clock::time_point interrupt = interrupt_time_under(policy, self);
+  const wait_status status = judge(interrupt, deadline);
+  const clock::time_point first = std::min(interrupt, deadline);
+  return {status,
+          status == wait_status::pending && first != no_deadline ? make_wait_timer(self, first) : nullptr};
 }
 
-bool wait_core::commit_slow(cancel_policy policy) noexcept {
-  if (interrupt_time_under(policy, self_) == clock::time_point::min()) return false;
-  if (timer_ != nullptr) start_wait_timer(*timer_);
+bool wait_core::commit_slow(const waiter& self, wait_timer* timer, cancel_policy policy) noexcept {
+  if (interrupt_time_under(policy, self) == clock::time_point::min()) return false;
+  if (timer != nullptr) start_wait_timer(*timer);
   return true;
 }
 
-wait_status wait_core::verdict(cancel_policy policy) noexcept {
-  if (self_.cancel.load(relaxed) == cancel_state::forced) {
-    self_.cancel.store(cancel_state::requested, relaxed);
+wait_status wait_core::verdict(waiter& self, clock::time_point deadline, cancel_policy policy) noexcept {
+  if (self.cancel.load(relaxed) == cancel_state::forced) {
+    self.cancel.store(cancel_state::requested, relaxed);
     return wait_status::interrupted;
   }
-  return judge(interrupt_time_under(policy, self_), deadline_);
+  return judge(interrupt_time_under(policy, self), deadline);
 }
 
 }  // namespace twill::detail

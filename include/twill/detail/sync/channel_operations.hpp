@@ -162,10 +162,10 @@ template <class T>
 template <class T>
 [[gnu::always_inline]] inline void blocking_recv(channel_state<T>& channel, std::optional<T>& into,
                                                  clock::time_point deadline) {
-  checkpoint();
-  throw_if_interrupted(current_waiter());
+  const waiter& self = checkpoint_waiter();
+  throw_if_interrupted(self);
   if (channel.try_recv(into)) return;
-  if (on_shared_stack()) [[unlikely]]
+  if (self.kind == waiter_kind::shared_stack_fiber) [[unlikely]]
     return park_to_recv_off_stack(channel, into, deadline);
   // Straight into the result, so that no later move can throw and lose the value.
   recv_into_operation operation(channel, &into, &recv_into_operation::try_recv<T>);

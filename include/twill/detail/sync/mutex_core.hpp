@@ -35,15 +35,15 @@ class mutex_core {
 
   /// False if the deadline came first. Throws std::logic_error if the caller is the owner.
   bool lock(clock::time_point deadline = no_deadline) {
-    checkpoint();
-    waiter& self = current_waiter();
+    waiter& self = checkpoint_waiter();
     return try_lock(self) || lock_slow(self, deadline);
   }
 
   void unlock() {
-    const waiter& self = current_waiter();
+    const thread_state& thread = this_thread();
+    const waiter& self = thread.current != nullptr ? *thread.current : adopt_thread();
     holder_token mine = token_of(self);
-    if (simulated() || !state_.compare_exchange_strong(mine, 0, release, relaxed)) [[unlikely]]
+    if (simulated(thread) || !state_.compare_exchange_strong(mine, 0, release, relaxed)) [[unlikely]]
       unlock_slow(self);
   }
 

@@ -6,7 +6,9 @@
 
 namespace twill::detail {
 
-inline bool simulated() noexcept { return this_thread().virtual_now != nullptr; }
+inline bool simulated(const thread_state& thread = this_thread()) noexcept {
+  return thread.virtual_now != nullptr;
+}
 
 /// Lets the simulation pick who runs next, if the caller may be switched out. The scheduler defines it.
 [[gnu::cold]] void offer_turn() noexcept;

@@ -47,8 +47,11 @@ class wait_core {
  protected:
   /// Decides whether the wait is over before it parks; if not, reserves the timer that it needs.
   wait_status prepare(cancel_policy policy) {
-    return deadline_ != no_deadline || self_.may_be_interrupted() ? prepare_slow(policy)
-                                                                  : wait_status::pending;
+    if (deadline_ == no_deadline && !self_.may_be_interrupted()) [[likely]]
+      return wait_status::pending;
+    const preparation made = prepare_slow(self_, deadline_, policy);
+    timer_ = made.timer;
+    return made.status;
   }
 
   void arm(wait_reason reason) noexcept {
@@ -63,7 +66,7 @@ class wait_core {
   /// Whether the waiter may park, now that it is enlisted. Rule 5.
   bool commit(cancel_policy policy) noexcept {
     fence_after_rmw();
-    return (timer_ == nullptr && !self_.may_be_interrupted()) || commit_slow(policy);
+    return (timer_ == nullptr && !self_.may_be_interrupted()) || commit_slow(self_, timer_, policy);
   }
 
   /// Returns to idle after the wait was won, and says by which case.
@@ -75,11 +78,18 @@ class wait_core {
   }
 
   /// Why a wait that no waker won is over, or `pending` if it should go on.
-  wait_status verdict(cancel_policy policy) noexcept;
+  wait_status verdict(cancel_policy policy) noexcept { return verdict(self_, deadline_, policy); }
 
  private:
-  wait_status prepare_slow(cancel_policy policy);
-  bool commit_slow(cancel_policy policy) noexcept;
+  struct preparation {
+    wait_status status;
+    wait_timer* timer;
+  };
+
+  // Static, so that `this` never escapes and the compiler can drop the members that a wait does not use.
+  static preparation prepare_slow(waiter& self, clock::time_point deadline, cancel_policy policy);
+  static bool commit_slow(const waiter& self, wait_timer* timer, cancel_policy policy) noexcept;
+  static wait_status verdict(waiter& self, clock::time_point deadline, cancel_policy policy) noexcept;
 
   waiter& self_;
   clock::time_point deadline_;
@@ -147,8 +157,7 @@ inline wait_status park_on(waiter& self, Operation& operation, clock::time_point
 /// Waits for `operation`, and reports cancellation instead of throwing it. Never returns `pending`.
 template <wait_operation Operation>
 inline wait_status wait_for_status(Operation& operation, clock::time_point deadline = no_deadline) {
-  checkpoint();
-  waiter& self = current_waiter();
+  waiter& self = checkpoint_waiter();
   const wait_status status = begin_wait(self, operation);
   return status == wait_status::pending ? park_on(self, operation, deadline) : status;
 }

@@ -63,6 +63,11 @@ class wait_queue {
 
   /// Claims the oldest node that can be won. The caller hands over, unlocks, and resumes `node->who`.
   wait_node* claim_one() noexcept {
+    if (empty()) return nullptr;
+    if (wait_node& oldest = *nodes_.front(); oldest.who->claim(oldest.index)) [[likely]] {
+      oldest.linked = false;
+      return nodes_.pop_front();
+    }
     for (wait_node& node : nodes_) {
       if (claim(node)) return &node;
     }

@@ -161,4 +161,13 @@ inline void checkpoint() noexcept {
     spend_budget();
 }
 
+/// checkpoint() and current_waiter(), with one look at the thread's state.
+inline waiter& checkpoint_waiter() noexcept {
+  thread_state& thread = this_thread();
+  waiter* const self = thread.current;
+  if (--thread.budget < 0) [[unlikely]]
+    spend_budget();
+  return self != nullptr ? *self : adopt_thread();
+}
+
 }  // namespace twill::detail
