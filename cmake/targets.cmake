@@ -7,9 +7,10 @@ function(twill_set_warnings target)
   endif()
 endfunction()
 
-# In a quick build, compiles the target's sources as one. Parsing the same headers for each takes most of the time.
+# Compiles the target's sources as one. Parsing the same headers for each takes most of the time, and the hot paths
+# inline across files.
 function(twill_join_sources target)
-  if(TWILL_QUICK_TESTS)
+  if(TWILL_JOIN_SOURCES)
     set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
     # g++ takes a source that a unity file includes for a header.
     target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:GNU>:-Wno-subobject-linkage>)

@@ -49,7 +49,7 @@ add_subdirectory(task)
 add_subdirectory(inspect)
 
 # Each layer is joined by itself, so that a program still links only those that it uses.
-if(TWILL_QUICK_TESTS)
+if(TWILL_JOIN_SOURCES)
   set_target_properties(twill PROPERTIES UNITY_BUILD_MODE GROUP)
   get_target_property(sources twill SOURCES)
   foreach(source IN LISTS sources)

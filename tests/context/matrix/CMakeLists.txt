@@ -9,7 +9,6 @@ set(tests context/switch_test.cpp)
 
 if(CMAKE_INTERPROCEDURAL_OPTIMIZATION)
   list(APPEND tests scheduler/thread_state_test.cpp io/errors_test.cpp)
-  set(TWILL_QUICK_TESTS ON)
   add_subdirectory("${root}" twill EXCLUDE_FROM_ALL)
 else()
   include("${root}/cmake/cpu.cmake")
