@@ -10,7 +10,6 @@ endif()
 
 if(PROJECT_IS_TOP_LEVEL)
   option(BUILD_TESTING "Build the tests and the examples" ON)
-  option(TWILL_QUICK_TESTS "Build quickly: tests and examples at -O0, and several sources as one" OFF)
   option(TWILL_PORTABILITY_TESTS "Build only the tests that bear on the processor, and no examples" OFF)
   option(TWILL_QUICK_TESTS "Compile tests and examples at -O0" OFF)
   option(TWILL_BENCHMARKS "Build the C++ programs of scripts/bench" OFF)

@@ -29,9 +29,7 @@ bool fiber_handle::wait_to(clock::time_point deadline, const char* call) const {
 
 fiber_record& fiber_handle::take_finished() {
   fiber_record& fiber = checked("join");
-  const waiter* const self = this_thread().current;
-  checkpoint();
-  if (self == nullptr || self->may_be_interrupted() || !has_finished(fiber)) join_fiber(fiber);
+  if (checkpoint_waiter().may_be_interrupted() || !has_finished(fiber)) join_fiber(fiber);
   return take_outcome();
 }
 

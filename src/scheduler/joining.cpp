@@ -44,14 +44,9 @@ struct direct_join : join_operation {
   bool enlist(waiter& joiner, case_index as_case) noexcept { return link(joiner, as_case); }
 };
 
-[[gnu::noinline]] wait_status park_slowly(wait_steps steps, direct_join& operation, fiber_record& target) {
-  wait_status status = wait_status::pending;
-  while (status == wait_status::pending) {
-    run_next_if_unstarted(target);
-    suspend(steps.self());
-    status = steps.wake(operation);
-  }
-  return status;
+[[gnu::noinline]] void suspend_for(waiter& joiner, fiber_record& target) {
+  run_next_if_unstarted(target);
+  suspend(joiner);
 }
 
 }  // namespace
@@ -98,22 +93,17 @@ void join_operation::withdraw() noexcept {
 [[gnu::flatten]] TWILL_OPAQUE void join_fiber(fiber_record& target) {
   thread_state& thread = this_thread();
   waiter* const self = thread.current;
-  if (self == nullptr || self->kind != waiter_kind::fiber || interrupted(*self)) [[unlikely]] {
+  if (self == nullptr || self->kind != waiter_kind::fiber || self->may_be_interrupted()) [[unlikely]] {
     join_until(target, no_deadline);
     return;
   }
   direct_join operation(target);
-  wait_steps steps(*self, no_deadline);
-  wait_status status = steps.enlist(operation);
-  if (status == wait_status::pending) [[likely]] {
+  took_effect(wait_steps::park_plainly(*self, operation, [&]() __attribute__((always_inline)) {
     worker& here = *thread.host;
-    if (pick_unstarted(here, thread, target)) [[likely]] {
-      switch_quickly(here, thread, record_of(*self), &target);
-      status = steps.wake(operation);
-    }
-    if (status == wait_status::pending) status = park_slowly(steps, operation, target);
-  }
-  took_effect(status);
+    if (!pick_unstarted(here, thread, target)) [[unlikely]]
+      return suspend_for(*self, target);
+    switch_quickly(here, thread, record_of(*self), &target);
+  }));
 }
 
 }  // namespace twill::detail

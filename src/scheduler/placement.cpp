@@ -89,6 +89,7 @@ void resume(waiter& claimed) noexcept {
   if (fiber.runtime != &runtime || runtime.observed() || is_tied(fiber) || !here->gate.try_lock())
       [[unlikely]]
     return resume_any(claimed);
+  race_check::publish(&fiber);
   const bool admitted = try_admit(*here, fiber, queue_place::next);
   here->gate.unlock();
   admitted ? runtime.idle.notify_local() : resume_any(claimed);

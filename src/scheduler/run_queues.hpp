@@ -63,6 +63,17 @@ class lane {
     if (fiber_record* const second = movable_.front()) warm_up(*second);
   }
 
+  /// The front, if rotate() may be used on it.
+  fiber_record* front_if_none_tied() const noexcept { return tied_.empty() ? movable_.front() : nullptr; }
+
+  /// Pops `first` and pushes `last`, which is not tied.
+  [[gnu::always_inline]] void rotate(fiber_record& first, fiber_record& last) noexcept {
+    last.ticket.store(++tickets_, relaxed);
+    movable_.rotate(first, last);
+    bump(served_);
+    if (movable_.front() != &last) warm_up(*movable_.front());
+  }
+
   /// Any thread may glance at these two, which count only fibers that can be stolen.
   std::uint32_t size() const noexcept { return size_.load(relaxed); }
   std::uint32_t served() const noexcept { return served_.load(relaxed); }

@@ -92,14 +92,21 @@ void switch_away(worker& self, fiber_record& from, fiber_record* next) noexcept;
   return arrive(here.error_number);
 }
 
-/// With the gate held, which it opens. The caller must be TWILL_OPAQUE.
+/// With the gate held, which it opens. The thread must be plain, and the caller TWILL_OPAQUE.
+[[gnu::always_inline]] inline void switch_plainly(worker& self, thread_state& thread, fiber_record& from,
+                                                  fiber_record& next) {
+  suspension* const target = next.suspended_at;
+  self.leaving = &from;
+  begin_running(self, thread, next);
+  switch_to(thread, from.suspended_at, nullptr, target, next.own_stack).gate.unlock();
+}
+
+/// The same for a thread in any state. A null `next` means the worker's own loop.
 [[gnu::always_inline]] inline void switch_quickly(worker& self, thread_state& thread, fiber_record& from,
                                                   fiber_record* next) {
   if (next == nullptr || !is_plain(thread)) [[unlikely]]
     return switch_away(self, from, next);
-  self.leaving = &from;
-  begin_running(self, thread, *next);
-  switch_to(thread, from.suspended_at, nullptr, next->suspended_at, next->own_stack).gate.unlock();
+  switch_plainly(self, thread, from, *next);
 }
 
 }  // namespace twill::detail

@@ -27,13 +27,29 @@ namespace {
   self.gate.lock();
 }
 
-[[gnu::always_inline]] inline void yield_inline(thread_state& thread, fiber_record& fiber) noexcept {
-  worker& self = *thread.host;
-  self.gate.lock();
+// Needs the gate. Trades places with the oldest turn, if that is the next to run and has run before.
+[[gnu::always_inline]] inline fiber_record* trade_turns(worker& self, fiber_record& fiber) noexcept {
+  local_queue& queue = self.queue;
+  fiber_record* const next = queue.turns.front_if_none_tied();
+  if (!may_yield_quickly(self, fiber) || is_tied(fiber) || queue.next.load(relaxed) != nullptr ||
+      !queue.woken.empty() || next == nullptr || next->on_cpu.load(acquire) || next->unusual ||
+      next->suspended_at == nullptr) [[unlikely]] {
+    return nullptr;
+  }
+  bump(self.picks_left, -1);
+  next->place.store(queue_place::none, relaxed);
+  fiber.place.store(queue_place::turns, release);
+  queue.turns.rotate(*next, fiber);
+  return next;
+}
+
+// Needs the gate, which it opens.
+TWILL_OPAQUE void yield_to_any(worker& self, fiber_record& fiber) noexcept {
   if (!may_yield_quickly(self, fiber)) [[unlikely]] {
     queue_for_loop(self, fiber);
     return switch_away(self, fiber, nullptr);
   }
+  thread_state& thread = this_thread();
   fiber_record* const next = pick_quickly(self, thread, nullptr);
   if (next == nullptr && self.queue.front() == nullptr) {
     bump(self.picks_left, -1);
@@ -41,6 +57,15 @@ namespace {
   }
   self.queue.put(fiber, queue_place::turns);
   switch_quickly(self, thread, fiber, next);
+}
+
+[[gnu::always_inline]] inline void yield_inline(thread_state& thread, fiber_record& fiber) noexcept {
+  worker& self = *thread.host;
+  self.gate.lock();
+  fiber_record* const next = is_plain(thread) ? trade_turns(self, fiber) : nullptr;
+  if (next == nullptr) [[unlikely]]
+    return yield_to_any(self, fiber);
+  switch_plainly(self, thread, fiber, *next);
 }
 
 }  // namespace

@@ -65,6 +65,15 @@ class intrusive_list {
     return static_cast<T*>(first);
   }
 
+  /// Removes `first`, which must be the front, and appends `last`.
+  void rotate(list_link& first, list_link& last) noexcept {
+    last = {.next = nullptr, .prev = tail_};
+    tail_->next = &last;
+    tail_ = &last;
+    head_ = first.next;
+    head_->prev = nullptr;
+  }
+
   /// `item` must be in this list.
   void erase(T& item) noexcept {
     const list_link& old = item;

@@ -66,7 +66,9 @@ class wait_core {
   /// Whether the waiter may park, now that it is enlisted. Rule 5.
   bool commit(cancel_policy policy) noexcept {
     fence_after_rmw();
-    return (timer_ == nullptr && !self_.may_be_interrupted()) || commit_slow(self_, timer_, policy);
+    if (timer_ == nullptr && !self_.may_be_interrupted()) [[likely]]
+      return true;
+    return commit_slow(self_, timer_, policy);
   }
 
   /// Returns to idle after the wait was won, and says by which case.
@@ -106,30 +108,88 @@ class wait_steps : public wait_core {
   template <wait_operation Operation>
   wait_status enlist(Operation& operation) {
     for (;;) {
-      const wait_reason reason = operation.reason();
-      if (const wait_status over = prepare(reason.kind->policy); over != wait_status::pending) return over;
-      arm(reason);
-      if (operation.enlist(self(), 0) && commit(reason.kind->policy)) [[likely]]
-        return wait_status::pending;
-      if (!self().claim(wait_word::roused_case)) return wait_status::pending;  // Rule 4.
-      disarm();
-      operation.withdraw();
-      if (operation.attempt()) return wait_status::completed;
+      const wait_status status = prepare(operation.reason().kind->policy);
+      if (status != wait_status::pending || must_suspend(operation)) return status;
+      if (back_out(operation)) return wait_status::completed;
     }
   }
 
   template <wait_operation Operation>
   wait_status wake(Operation& operation) {
     const case_index winner = disarm();
-    if (winner < wait_word::roused_case) [[likely]] {
-      if (operation.complete(winner)) [[likely]]
-        return wait_status::completed;
-    } else {
+    if (took_effect_by(winner, operation)) [[likely]]
+      return wait_status::completed;
+    return retry(operation, winner);
+  }
+
+  /// The whole of a fiber's or thread's wait.
+  template <wait_operation Operation>
+  [[gnu::noinline]] static wait_status park(waiter& self, Operation& operation, clock::time_point deadline) {
+    wait_steps steps(self, deadline);
+    return steps.park_while_pending(operation, steps.enlist(operation));
+  }
+
+  /// As park() with no deadline, for a waiter that nothing is about to interrupt. Its first round is a
+  /// straight line, in which `suspend_once` stands for suspend().
+  template <wait_operation Operation, std::invocable Suspend>
+  [[gnu::always_inline]] static wait_status park_plainly(waiter& self, Operation& operation,
+                                                         Suspend suspend_once) {
+    wait_steps steps(self, no_deadline);
+    if (!steps.must_suspend(operation)) [[unlikely]]
+      return steps.back_out(operation) ? wait_status::completed : park(self, operation, no_deadline);
+    suspend_once();
+    const case_index winner = steps.disarm();
+    if (took_effect_by(winner, operation)) [[likely]]
+      return wait_status::completed;
+    return park_again(self, operation, winner);
+  }
+
+ private:
+  template <class Operation>
+  [[gnu::always_inline]] bool must_suspend(Operation& operation) noexcept {
+    const wait_reason reason = operation.reason();
+    arm(reason);
+    if (operation.enlist(self(), 0) && commit(reason.kind->policy)) [[likely]]
+      return true;
+    return !self().claim(wait_word::roused_case);  // Rule 4.
+  }
+
+  /// After the waiter has won its own wait. True if the operation then took effect.
+  template <class Operation>
+  [[gnu::always_inline]] bool back_out(Operation& operation) {
+    disarm();
+    operation.withdraw();
+    return operation.attempt();
+  }
+
+  template <class Operation>
+  [[gnu::always_inline]] static bool took_effect_by(case_index winner, Operation& operation) {
+    return winner < wait_word::roused_case && operation.complete(winner);
+  }
+
+  template <class Operation>
+  wait_status retry(Operation& operation, case_index winner) {
+    if (winner >= wait_word::roused_case) {
       operation.withdraw();
       const wait_status over = verdict(operation.reason().kind->policy);
       if (over != wait_status::pending) return over;
     }
     return operation.attempt() ? wait_status::completed : enlist(operation);
+  }
+
+  template <class Operation>
+  wait_status park_while_pending(Operation& operation, wait_status status) {
+    while (status == wait_status::pending) {
+      suspend(self());
+      status = wake(operation);
+    }
+    return status;
+  }
+
+  template <class Operation>
+  [[gnu::noinline]] static wait_status park_again(waiter& self, Operation& operation, case_index winner) {
+    wait_steps steps(self, no_deadline);
+    return steps.park_while_pending(operation, steps.retry(operation, winner));
   }
 };
 
@@ -145,13 +205,9 @@ inline wait_status begin_wait(const waiter& self, Operation& operation) {
 /// Parks until `operation`, whose attempt has just failed, is over.
 template <wait_operation Operation>
 inline wait_status park_on(waiter& self, Operation& operation, clock::time_point deadline = no_deadline) {
-  wait_steps steps(self, deadline);
-  wait_status status = steps.enlist(operation);
-  while (status == wait_status::pending) {
-    suspend(self);
-    status = steps.wake(operation);
-  }
-  return status;
+  if (deadline != no_deadline || self.may_be_interrupted()) [[unlikely]]
+    return wait_steps::park(self, operation, deadline);
+  return wait_steps::park_plainly(self, operation, [&self] { suspend(self); });
 }
 
 /// Waits for `operation`, and reports cancellation instead of throwing it. Never returns `pending`.

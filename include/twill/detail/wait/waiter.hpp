@@ -130,7 +130,8 @@ struct waiter : list_link {
 
   /// Whether cancellation or a timeout needs a closer look.
   bool may_be_interrupted() const noexcept {
-    return cancel.load(relaxed) != cancel_state::none || scopes != nullptr;
+    return (static_cast<std::uintptr_t>(cancel.load(relaxed)) | reinterpret_cast<std::uintptr_t>(scopes)) !=
+           0;
   }
 };
 
