@@ -15,7 +15,8 @@ endfunction()
 
 add_bench_program(twill twill::twill)
 add_bench_program(counted twill::twill)
-target_sources(bench_counted PRIVATE twill/channel.cpp twill/mutex.cpp twill/spawn.cpp twill/switch.cpp twill/yield.cpp)
+target_sources(bench_counted PRIVATE twill/channel.cpp twill/mutex.cpp twill/spawn.cpp twill/switch.cpp twill/task.cpp
+  twill/yield.cpp)
 add_bench_program(epoll)
 add_bench_program(load)
 add_bench_program(colib twill::colib)
