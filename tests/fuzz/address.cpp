@@ -25,11 +25,12 @@ std::optional<endpoint> by_resolver(const std::string& text, std::uint16_t port)
   return where;
 }
 
-// The resolver also takes "127.1" and "0x7f.0.0.01", which twill refuses.
+// The resolver also takes "*", "127.1" and "0x7f.0.0.01", which twill refuses.
 std::optional<endpoint> by_reference(const std::string& text, std::uint16_t port) {
   if (text.find('\0') != std::string::npos) return std::nullopt;
   const std::optional<endpoint> where = by_resolver(text, port);
-  return where && (where->is_v6() || where->address() == text) ? where : std::nullopt;
+  if (text.find(':') != std::string::npos) return where;
+  return where && where->address() == text ? where : std::nullopt;
 }
 
 void check_round_trips(const endpoint& where) {
