@@ -2,6 +2,7 @@
 
 #include <twill/detail/base/error.hpp>
 #include <twill/detail/scheduler/offload_job.hpp>
+#include <twill/detail/wait/insist.hpp>
 
 #include "scheduler/fibers.hpp"
 #include "scheduler/pause.hpp"
@@ -110,7 +111,7 @@ bool shut_down(runtime_core& runtime) noexcept {
   runtime.workers.stop();
   if (!drained) {
     wake_list joiners;
-    for_each_fiber(&runtime, [&](fiber_record& fiber) { abandon_fiber(fiber, joiners); });
+    insist([&] { for_each_fiber(&runtime, [&](fiber_record& fiber) { abandon_fiber(fiber, joiners); }); });
   }
   for (backoff wait; runtime.callers.load(acquire) != 0;) wait.pause();
   return drained;

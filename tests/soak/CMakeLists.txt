@@ -1,9 +1,5 @@
-# The program of scripts/soak. It is neither in `all` nor a test.
-
-# Faults are injected with the linker's --wrap, which does not reach into a shared twill.
-if(BUILD_SHARED_LIBS)
-  return()
-endif()
+# The program of scripts/soak. It is neither in `all` nor a test. Faults are injected with the linker's --wrap,
+# which does not reach into a shared twill.
 
 # Shared, because twill preempts no program whose `operator new` is in the executable.
 add_library(soak_injector SHARED EXCLUDE_FROM_ALL injector.cpp)
