@@ -50,7 +50,8 @@ TWILL_SWITCHES void resume(void* target, const sigset_t& mask) noexcept {
 
 // Goes to `target` if there is no `entry`, and otherwise takes it for the top of a fresh stack.
 TWILL_SWITCHES void suspend_for(void** save, void* target, context_entry entry, void* argument) noexcept {
-  auto* const own = static_cast<suspended_context*>(__builtin_alloca(sizeof(suspended_context)));
+  const volatile std::size_t size = sizeof(suspended_context);  // A constant would make it an ordinary local.
+  auto* const own = static_cast<suspended_context*>(__builtin_alloca(size));
   volatile bool has_left = false;
   getcontext(&own->registers);
   if (has_left) {

@@ -11,11 +11,18 @@ namespace {
 
 using crashes = in_fresh_process;
 
-// On AArch64 its return address is only in a register.
-[[gnu::noinline]] void faulting_leaf(volatile int* nowhere) { *nowhere = 1; }
+// On AArch64 its return address is only in a register. No SIGSEGV, since qemu takes the one that the report
+// sends again for a fault of its own.
+[[gnu::noinline]] void faulting_leaf() {
+#if defined(__aarch64__)
+  asm volatile("udf #0");
+#else
+  raise(SIGILL);
+#endif
+}
 
 [[gnu::noinline]] void caller_of_the_leaf() {
-  faulting_leaf(nullptr);
+  faulting_leaf();
   asm volatile("");
 }
 
@@ -30,7 +37,7 @@ TEST_F(crashes, the_report_has_as_much_as_is_known_of_the_registers) {
 #else
   const char* const expected = "\"culprit\".*(rip|pc) 0x.*faulting_leaf.*caller_of_the_leaf.*Files in memory";
 #endif
-  EXPECT_EXIT(crash_in_a_fiber(), testing::KilledBySignal(SIGSEGV), expected);
+  EXPECT_EXIT(crash_in_a_fiber(), testing::KilledBySignal(SIGILL), expected);
 }
 
 }  // namespace
