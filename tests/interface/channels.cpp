@@ -34,7 +34,8 @@ twill::task<> use_channel() {
 
   twill::channel<int>::iterator next = queue.begin();
   next++;
-  check(*++next == 1 && *next.operator->() == 1 && !(next == queue.end()));
+  ++next;
+  check(*next == 1 && *next.operator->() == 1 && !(next == queue.end()));
   queue.close();
   check(queue.closed() && queue.try_send(1) == twill::send_status::closed);
   check(throws<twill::channel_closed>([&] { queue << 1; }) && *twill::channel_closed().what() != '\0');

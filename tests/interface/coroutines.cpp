@@ -29,7 +29,8 @@ void use_generator() {
   words plain(body);
   words::iterator word;
   word = plain.begin();
-  check(*word == "one" && (++word)->size() == 5);
+  check(*word == "one");
+  check((++word)->size() == 5);
   word++;
   check(word == plain.end() && plain.done());
   check(*words({.stack_size = 64 << 10}, body).begin() == "one");
@@ -44,7 +45,8 @@ void use_sink() {
   const auto body = [](words::range& values) {
     position word;
     word = values.begin();
-    check(*word == "one" && (++word)->size() == 5);
+    check(*word == "one");
+    check((++word)->size() == 5);
     word++;
     check(word == values.end());
   };
@@ -69,7 +71,8 @@ void use_co_generator() {
   words all = two_words();
   words::iterator word;
   word = all.begin();
-  check(*word == "one" && (++word)->size() == 5);
+  check(*word == "one");
+  check((++word)->size() == 5);
   word++;
   check(word == all.end() && all.done());
 }
