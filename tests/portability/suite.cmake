@@ -1,4 +1,5 @@
-# The tests that bear on the processor, for the aarch64 and ucontext presets. They need no library but GoogleTest.
+# The tests that bear on the processor and the compiler, for the aarch64, ucontext and clang presets. They need no
+# library but GoogleTest.
 
 # The lists of skipped tests that apply. A line has a program, a GoogleTest pattern and the reason.
 set(skips "")
