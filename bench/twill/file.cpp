@@ -55,8 +55,8 @@ void read_randomly(bench::parameters given) {
   });
 }
 
-const bench::workload workloads[] = {{"read_cached", read_randomly<io_backend::automatic, 0>},
-                                     {"read_direct", read_randomly<io_backend::automatic, O_DIRECT>},
-                                     {"read_direct_pool", read_randomly<io_backend::epoll, O_DIRECT>}};
+const bench::workload file_workloads[] = {{"read_cached", read_randomly<io_backend::automatic, 0>},
+                                          {"read_direct", read_randomly<io_backend::automatic, O_DIRECT>},
+                                          {"read_direct_pool", read_randomly<io_backend::epoll, O_DIRECT>}};
 
 }  // namespace

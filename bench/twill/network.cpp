@@ -101,7 +101,7 @@ void accepts(bench::parameters given) {
   });
 }
 
-const bench::workload workloads[] = {
+const bench::workload network_workloads[] = {
     {"hello", hello<io_backend::automatic>},        {"hello_uring", hello<io_backend::io_uring>},
     {"bulk", bulk<io_backend::automatic>},          {"bulk_uring", bulk<io_backend::io_uring>},
     {"accepts", accepts<io_backend::automatic>},    {"accepts_uring", accepts<io_backend::io_uring>},

@@ -5,6 +5,7 @@
 
 #include "setup.hpp"
 
+namespace tasks {
 namespace {
 
 // Times `body(size)` as a spawned task. Its joiner sleeps meanwhile.
@@ -107,3 +108,4 @@ const bench::workload ping_pong_workload{"task_ping_pong", warm<ping_pong>};
 const bench::workload park_workload{"task_park", park};
 
 }  // namespace
+}  // namespace tasks

@@ -147,9 +147,12 @@ int co_poll(stCoEpoll_t*, pollfd fds[], nfds_t nfds, int timeout_ms) {
   call_result result = 0;
   if (self == nullptr || timeout_ms == 0) {
     result = colib::poll_until(requests, deadline);
-  } else if (plausible || (result = colib::poll_at_once(requests)) >= 0) {
-    const errno_keeper keeper;
-    result = colib::poll_as(*self, requests, deadline);
+  } else {
+    if (!plausible) result = colib::poll_at_once(requests);
+    if (result >= 0) {
+      const errno_keeper keeper;
+      result = colib::poll_as(*self, requests, deadline);
+    }
   }
   if (result >= 0) return static_cast<int>(result);
   errno = static_cast<int>(-result);

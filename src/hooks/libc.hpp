@@ -90,11 +90,12 @@ namespace libc {
 
 #pragma GCC diagnostic push
 #pragma GCC diagnostic ignored "-Wignored-attributes"
-// NOLINTNEXTLINE(bugprone-macro-parentheses)
+// NOLINTBEGIN(bugprone-macro-parentheses, bugprone-unsafe-functions): these only name the functions.
 #define TWILL_DEFINE_ORIGINAL(name) \
   [[gnu::visibility("hidden")]] inline constinit original<decltype(::name)> name{#name};
 TWILL_FOR_EACH_ORIGINAL(TWILL_DEFINE_ORIGINAL)
 #undef TWILL_DEFINE_ORIGINAL
+// NOLINTEND(bugprone-macro-parentheses, bugprone-unsafe-functions)
 #pragma GCC diagnostic pop
 
 }  // namespace libc

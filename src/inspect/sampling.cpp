@@ -19,6 +19,8 @@ constexpr std::chrono::seconds sample_patience{2};
 struct sample_request {
   static constexpr std::uint32_t sent = 0, taken = 1, answered = 2, abandoned = 3;
 
+  sample_request(std::uint64_t id, stack_copier& with) noexcept : fiber(id), copier(with) {}
+
   std::uint64_t fiber;
   stack_copier& copier;
   stack_copy stack{};
@@ -66,7 +68,7 @@ stack_copy sample_by_signal(std::uint64_t fiber, pid_t thread, stack_copier& cop
   siginfo_t info{};
   info.si_signo = signal_for(thread);
   if (info.si_signo == 0) return {};
-  std::unique_ptr<sample_request> request(new sample_request{fiber, copier});
+  auto request = std::make_unique<sample_request>(fiber, copier);
   info.si_code = SI_QUEUE;
   info.si_pid = getpid();
   info.si_value.sival_ptr = request.get();

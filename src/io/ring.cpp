@@ -13,7 +13,7 @@ namespace {
 constexpr unsigned request_slots = 64;
 constexpr unsigned completion_slots = 2048;
 
-[[noreturn]] void refuse(int error) {
+[[noreturn]] void refuse_ring(int error) {
   std::string text = "io_uring is not available";
   if (error == EINVAL) text += " (twill needs that of Linux 5.19 or later)";
   if (error == ENOSYS || error == EPERM || error == EACCES) {
@@ -32,12 +32,12 @@ ring::ring() {
   parameters.flags = IORING_SETUP_COOP_TASKRUN | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE;
   parameters.cq_entries = completion_slots;
   if (const int result = io_uring_queue_init_params(request_slots, &ring_, &parameters); result < 0) {
-    refuse(-result);
+    refuse_ring(-result);
   }
   // A filter may allow the setup and deny the use.
   if (const int result = io_uring_get_events(&ring_); result < 0) {
     io_uring_queue_exit(&ring_);
-    refuse(-result);
+    refuse_ring(-result);
   }
 }
 

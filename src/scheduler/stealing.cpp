@@ -25,6 +25,7 @@ struct glance {
   // Whether a fiber that was queued then is still queued now.
   bool still_waiting(const worker& victim) const {
     const auto lags = [](const lane& queue, std::uint32_t end) {
+      // NOLINTNEXTLINE(readability-container-size-empty): only the owner may call empty().
       return queue.size() != 0 && static_cast<std::int32_t>(end - queue.served()) > 0;
     };
     return lags(victim.queue.woken, woken_end) || lags(victim.queue.turns, turns_end) ||

@@ -66,8 +66,9 @@ tls_stream tls_stream::open(const tls_context& context, std::unique_ptr<tls_tran
   stream.connection_->handshake(failure);
   if (error == nullptr) {
     stream.check(failure, "handshake with");
-  } else if ((*error = failure)) {
-    stream.connection_.reset();
+  } else {
+    *error = failure;
+    if (failure) stream.connection_.reset();
   }
   return stream;
 }

@@ -34,7 +34,7 @@ twill::fiber_options any_fiber_options(dice& choices) {
   options.shared_stack = choices.one_in(3);
   if (!options.shared_stack && choices.one_in(4)) options.stack_size = (192 + 64 * choices.below(8)) << 10;
   // A sanitizer's allocator is in the executable, and twill then refuses to preempt.
-  options.preemptible = choices.one_in(6) && TWILL_ASAN == 0 && TWILL_TSAN == 0;
+  options.preemptible = choices.one_in(6) && TWILL_ASAN + TWILL_TSAN == 0;
   return options;
 }
 

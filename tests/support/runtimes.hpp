@@ -55,6 +55,8 @@ inline testing::AssertionResult mentions(const std::string& text, const std::str
 
 }  // namespace twill::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name being declared.
 #define TWILL_WORKER_SUITE(name)          \
   using name = ::twill::test::on_workers; \
   INSTANTIATE_TEST_SUITE_P(workers, name, testing::Values(1U, 2U, 8U), testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)

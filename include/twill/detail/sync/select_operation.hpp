@@ -113,6 +113,9 @@ class case_base {
   bool enabled() const noexcept { return enabled_; }
 
  private:
+  friend Case;
+  case_base() = default;
+
   bool enabled_ = true;
 };
 
