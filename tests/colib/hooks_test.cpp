@@ -349,7 +349,7 @@ TEST_F(libco_hooks, a_lookup_suspends_its_coroutine_and_the_result_is_its_own) {
   const auto look_up = [](const char* name) {
     const hostent* const found = gethostbyname(name);
     res_state own = &_res;
-    own->retry = name[8];
+    own->retry = static_cast<unsigned char>(name[8]);
     co_yield_ct();
     ASSERT_NE(found, nullptr);
     EXPECT_STREQ(inet_ntoa(*reinterpret_cast<in_addr*>(found->h_addr_list[0])), name);

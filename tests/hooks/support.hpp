@@ -147,6 +147,8 @@ inline long read_byte(int fd) {
 
 }  // namespace twill::test
 
+// NOLINTBEGIN(bugprone-macro-parentheses): the argument is a name being declared.
 #define TWILL_SPARELESS_SUITE(name)           \
   using name = ::twill::test::without_spares; \
   INSTANTIATE_TEST_SUITE_P(workers, name, testing::Values(1U, 2U, 8U), testing::PrintToStringParamName())
+// NOLINTEND(bugprone-macro-parentheses)

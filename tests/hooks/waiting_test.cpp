@@ -253,6 +253,7 @@ TEST_P(hooked_waits, every_stdio_read_parks_for_its_first_bytes_and_for_the_rest
     FILE* const stream = fdopen(dup(link.in), "r");
     auto scanner = parked([&] {
       int number = 0;
+      // NOLINTNEXTLINE(bugprone-unchecked-string-to-number-conversion): the call under test.
       return fscanf(stream, "%d", &number) == 1 ? number : -1;
     });
     link.put("42 ");

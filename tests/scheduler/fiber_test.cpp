@@ -156,7 +156,7 @@ TEST_P(fibers, many_may_wait_for_one_fiber_at_once) {
 }
 
 TEST_P(fibers, a_detach_that_races_with_the_end_destroys_the_result_once) {
-  const auto result = std::make_shared<int>();
+  auto result = std::make_shared<int>();
   run([&] {
     for (int i = 0; i < 5000; ++i) {
       auto child = spawn([&] { return result; });

@@ -108,6 +108,7 @@ TEST_P(selects, two_that_face_each_other_always_pair_up) {
     const channel<int> right;
     const auto trade = [](const channel<int>& to, const channel<int>& from) {
       std::vector<std::size_t> choices;
+      choices.reserve(3000);
       for (int round = 0; round < 3000; ++round) {
         choices.push_back(select(on_send(to, round, ignore),
                                  on_recv(from, [&](std::optional<int> value) { EXPECT_EQ(value, round); })));
