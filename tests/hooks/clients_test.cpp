@@ -116,7 +116,7 @@ TEST_F(redis_clients, wait_in_blpop_together_for_the_whole_two_seconds) {
 TEST_F(redis_clients, run_in_the_example) {
   // ThreadSanitizer keeps most of a megabyte for each fiber.
   const char* const fibers = TWILL_TSAN != 0 ? "100" : "1000";
-  EXPECT_EQ(process(folder, {EXAMPLES "/redis_clients", "--socket", path, "--fibers", fibers}).status(), 0);
+  EXPECT_EQ(process(folder, {(EXAMPLES "/redis_clients"), "--socket", path, "--fibers", fibers}).status(), 0);
 }
 
 TEST(postgresql_clients, wait_in_pg_sleep_together) {
@@ -128,12 +128,12 @@ TEST(postgresql_clients, wait_in_pg_sleep_together) {
   }
   ASSERT_EQ(
       process(folder,
-              {POSTGRESQL "/initdb", "-D", "data", "-U", "test", "-A", "trust", "--no-sync", "--no-locale"},
+              {(POSTGRESQL "/initdb"), "-D", "data", "-U", "test", "-A", "trust", "--no-sync", "--no-locale"},
               options)
           .status(),
       0);
   process server(folder,
-                 {POSTGRESQL "/postgres", "-D", "data", "-k", folder.path(), "-p", "5432", "-h", "", "-F",
+                 {(POSTGRESQL "/postgres"), "-D", "data", "-k", folder.path(), "-p", "5432", "-h", "", "-F",
                   "--log_min_messages=panic"},
                  options);
   const std::string target = "user=test dbname=postgres port=5432 host=" + folder.path();
@@ -248,7 +248,7 @@ TEST_F(web_clients, wait_in_ssl_read_together_for_over_a_second) {
 
 TEST_F(web_clients, run_in_the_example) {
   ASSERT_NO_FATAL_FAILURE(start(false));
-  ASSERT_EQ(process(folder, {"env", "no_proxy=*", EXAMPLES "/parallel_downloads", site + "/2/0/first",
+  ASSERT_EQ(process(folder, {"env", "no_proxy=*", (EXAMPLES "/parallel_downloads"), site + "/2/0/first",
                              site + "/2/0/second"})
                 .status(),
             0);

@@ -3,6 +3,7 @@
 #include "co_routine_inner.h"
 
 #include <fcntl.h>
+#include <string.h>
 
 #include "expect.h"
 
@@ -19,12 +20,12 @@ int main() {
   // opened no descriptor. One that a process inherits cannot be close-on-exec, as all of twill's are.
   EXPECT(co_self() == NULL);
   for (int fd = 0; fd < 1024; ++fd) EXPECT(fcntl(fd, F_GETFD) != FD_CLOEXEC);
-  int threads_at_start = 0;
+  bool one_thread = false;
   FILE* const status = fopen("/proc/self/status", "r");
   for (char line[256]; fgets(line, sizeof line, status) != NULL;)
-    sscanf(line, "Threads: %d", &threads_at_start);
+    one_thread |= strcmp(line, "Threads:\t1\n") == 0;
   fclose(status);
-  EXPECT(threads_at_start == 1);
+  EXPECT(one_thread);
 
   pthread_t threads[8];
   int turns[8] = {};
