@@ -66,14 +66,17 @@ TWILL_SWITCHES void suspend_for(void** save, void* target, context_entry entry, 
 
 }  // namespace
 
+template <std::size_t>
 TWILL_SWITCHES void cpu::switch_stack(void** save, void* target) noexcept {
   suspend_for(save, target, nullptr, nullptr);
 }
 
+template <std::size_t>
 TWILL_SWITCHES void cpu::start_stack(void** save, void* top, context_entry entry, void* argument) noexcept {
   suspend_for(save, top, entry, argument);
 }
 
+template <std::size_t>
 TWILL_SWITCHES void cpu::leave_stack(void**, void* target) noexcept {
   sigset_t mask{};
   pthread_sigmask(SIG_BLOCK, nullptr, &mask);
@@ -94,6 +97,10 @@ TWILL_SWITCHES void cpu::leave_and_start_stack(void* top, context_entry entry, v
               static_cast<unsigned>(pointer >> half_bits), static_cast<unsigned>(pointer));
   setcontext(&fresh);
 }
+
+template void cpu::switch_stack<>(void**, void*) noexcept;
+template void cpu::start_stack<>(void**, void*, context_entry, void*) noexcept;
+template void cpu::leave_stack<>(void**, void*) noexcept;
 
 fp_state fp_state::current() noexcept { return {std::fegetround(), fegetexcept()}; }
 

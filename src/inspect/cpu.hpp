@@ -3,6 +3,8 @@
 
 #include <cstring>
 
+#include <twill/detail/context/context.hpp>
+
 #include "context/interrupted.hpp"
 
 #if defined(TWILL_CPU_X86_64)
@@ -29,15 +31,17 @@ struct registers : register_numbers {
   std::uint64_t known = 0;
 };
 
-/// `frame` is a copy of the memory at `saved_sp`. See the picture in the processor's switch_*.hpp.
-inline registers suspended_registers(std::uintptr_t saved_sp, const std::byte* frame) noexcept {
+/// `frame` is a copy of the memory at `saved_sp`, and `spared` the red zone that the switch left. See the
+/// picture in the processor's switch_*.hpp.
+inline registers suspended_registers(std::uintptr_t saved_sp, const std::byte* frame,
+                                     std::size_t spared) noexcept {
   registers found;
   if (!knows_registers) return found;
   constexpr std::array saved{registers::program_counter, registers::base_pointer, registers::frame_pointer};
   std::array<std::uintptr_t, saved.size()> words{};
   std::memcpy(words.data(), frame, sizeof words);
   for (std::size_t i = 0; i < words.size(); ++i) found.set(saved[i], words[i]);
-  found.set(registers::stack_pointer, saved_sp + switch_frame_size);
+  found.set(registers::stack_pointer, saved_sp + switch_frame_size + spared);
   return found;
 }
 

@@ -39,9 +39,6 @@ inline std::uintptr_t register_in(const mcontext_t& machine, unsigned number) no
   return machine.regs[number];
 }
 
-inline constexpr std::size_t red_zone = 0;
-inline constexpr std::size_t switch_frame_size = 32;
-
 inline bool is_stack_base(std::uintptr_t address) noexcept {
   return address == reinterpret_cast<std::uintptr_t>(&twill_stack_base) + 4;
 }

@@ -21,9 +21,6 @@ struct register_numbers {
   static constexpr unsigned base_pointer = 0, frame_pointer = 1, stack_pointer = 2, program_counter = 3;
 };
 
-inline constexpr std::size_t red_zone = 0;
-inline constexpr std::size_t switch_frame_size = 0;
-
 inline std::uintptr_t register_in(const mcontext_t&, unsigned) noexcept { return 0; }
 inline bool is_stack_base(std::uintptr_t) noexcept { return false; }
 inline std::uintptr_t without_signature(std::uintptr_t address) noexcept { return address; }

@@ -28,12 +28,6 @@ inline std::uintptr_t register_in(const mcontext_t& machine, unsigned number) no
   return static_cast<std::uintptr_t>(machine.gregs[places[number]]);
 }
 
-/// What a function may use below its stack pointer.
-inline constexpr std::size_t red_zone = 128;
-
-/// How far a suspended context's stack pointer is from its function's.
-inline constexpr std::size_t switch_frame_size = 160;
-
 /// Whether it is the return address of the first function on one of twill's stacks.
 inline bool is_stack_base(std::uintptr_t address) noexcept {
   return address == reinterpret_cast<std::uintptr_t>(&twill_stack_base) + 1;

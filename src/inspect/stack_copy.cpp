@@ -83,39 +83,41 @@ void stack_copier::clear() noexcept {
 stack_copy stack_copier::of_suspended(const fiber_record& fiber) noexcept {
   if (fiber.suspended_at == nullptr) return {};
   const suspension& at = suspension_of(fiber);
-  return follow(fiber, at.coroutine, address_of(at.registers.sp), nullptr);
+  return follow(fiber, at.coroutine, address_of(at.registers.sp), scheduler_red_zone, nullptr);
 }
 
 stack_copy stack_copier::of_resumer(const fiber_record& self) noexcept {
   const coroutine_state& inside = *this_thread().coroutine;
-  return follow(self, inside.parent, address_of(inside.other.sp), nullptr);
+  return follow(self, inside.parent, address_of(inside.other.sp), cpu::red_zone, nullptr);
 }
 
 stack_copy stack_copier::of_interrupted(const cpu::registers& registers) noexcept {
   const thread_state& thread = this_thread();
   const fiber_record* const fiber = current_fiber();
   if (fiber == nullptr || thread.host->gate.owner_inside()) return {};
-  return follow(*fiber, thread.coroutine, registers.sp() / word_size * word_size, &registers);
+  return follow(*fiber, thread.coroutine, registers.sp() / word_size * word_size, cpu::red_zone, &registers);
 }
 
 stack_copy stack_copier::follow(const fiber_record& fiber, const coroutine_state* inside, std::uintptr_t sp,
-                                const cpu::registers* interrupted) noexcept {
+                                std::size_t red_zone, const cpu::registers* interrupted) noexcept {
   if (!has_room()) return {};
   const std::size_t first = pieces_.size();
   const std::size_t end = used_ + words_for_one;
   while (pieces_.size() - first < pieces_for_one && used_ + cpu::switch_frame_size / word_size <= end) {
     const stack_area area = inside != nullptr ? area_of(*inside) : area_of(fiber);
     if (area.memory == nullptr || !area.contains(sp)) break;
-    const std::uintptr_t from = interrupted != nullptr ? std::max(sp - cpu::red_zone, area.bottom()) : sp;
+    const std::uintptr_t from = interrupted != nullptr ? std::max(sp - red_zone, area.bottom()) : sp;
     const std::span copy(&words_[used_], std::min((area.top() - from) / word_size, end - used_));
     copy_words(copy.data(), area.find(from), copy.size());
     used_ += copy.size();
     const std::span<const std::byte> bytes = std::as_bytes(copy);
     pieces_.push_back(
-        {interrupted != nullptr ? *interrupted : cpu::suspended_registers(sp, bytes.data()), from, bytes});
+        {interrupted != nullptr ? *interrupted : cpu::suspended_registers(sp, bytes.data(), red_zone), from,
+         bytes});
     if (inside == nullptr) break;
     sp = address_of(inside->other.sp);
     inside = inside->parent;
+    red_zone = cpu::red_zone;
     interrupted = nullptr;
   }
   return stack_copy(pieces_).subspan(first);

@@ -48,7 +48,7 @@ class stack_copier {
 
  private:
   stack_copy follow(const fiber_record& fiber, const coroutine_state* inside, std::uintptr_t sp,
-                    const cpu::registers* interrupted) noexcept;
+                    std::size_t red_zone, const cpu::registers* interrupted) noexcept;
 
   std::size_t capacity_;
   std::size_t used_ = 0;

@@ -226,9 +226,10 @@ class TwillFiber:
         if not self.layout["switch_frame_size"]:
             raise gdb.GdbError("A suspended fiber's frames cannot be shown with the ucontext switch.")
         cpu = twill_cpu()
-        for sp, moved in self.contexts():
+        for depth, (sp, moved) in enumerate(self.contexts()):
             registers = dict(zip(cpu.saved, twill_words(moved.find(sp), len(cpu.saved))))
-            registers[cpu.sp] = sp + self.layout["switch_frame_size"]
+            # The scheduler's switch, which is the innermost, leaves no red zone.
+            registers[cpu.sp] = sp + self.layout["switch_frame_size"] + (self.layout["red_zone"] if depth else 0)
             registers[cpu.saved[0]] += cpu.step  # gdb takes it for a return address, and looks at what comes before.
             # One frame at a time, since each one's saved frame pointer may lead to where the stack was.
             while registers:

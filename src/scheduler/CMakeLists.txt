@@ -35,3 +35,8 @@ target_sources(twill PRIVATE
   worker.cpp
   yielding.cpp
 )
+
+# See scheduler_red_zone.
+if(TWILL_CPU STREQUAL "x86_64")
+  target_compile_options(twill PRIVATE -mno-red-zone)
+endif()

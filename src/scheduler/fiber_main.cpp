@@ -96,7 +96,8 @@ void fiber_main(void*) {
 
     thread_state& thread = this_thread();
     worker& self = *thread.host;
-    if (!fp_state::current().same_control(fp_state::initial())) [[unlikely]]
+    // A task gives up its stack only in the initial state.
+    if (finished && !fp_state::current().same_control(fp_state::initial())) [[unlikely]]
       fp_state::initial().load();
     self.gate.lock();
     if (!finished) std::atomic_ref(fiber.suspended_at).store(nullptr, relaxed);
@@ -106,12 +107,12 @@ void fiber_main(void*) {
       thread.current = nullptr;
       self.dead_stack = own;
       if (!finished) race_check::publish(&fiber);  // A task goes on as another of the sanitizer's fibers.
-      leave_context(self.loop->registers);
+      leave_context<scheduler_red_zone>(self.loop->registers);
     }
     begin_running(self, thread, *next);
     if (next->suspended_at == nullptr) continue;
     try_push(thread.stacks[0], own);
-    leave_context(next->suspended_at->registers);
+    leave_context<scheduler_red_zone>(next->suspended_at->registers);
   }
 }
 

@@ -91,8 +91,7 @@ class lane {
     }
     // It may still be switching out on another thread.
     if (const suspension* const frame = std::atomic_ref(second.suspended_at).load(relaxed)) {
-      fetch(frame, -std::uintptr_t{3});
-      fetch(frame, -std::uintptr_t{2});
+      fetch(frame, -std::uintptr_t{1});
       fetch(frame, 0);
       fetch(frame, 1);
       fetch(frame, 2);

@@ -85,9 +85,9 @@ void switch_away(worker& self, fiber_record& from, fiber_record* next) noexcept;
   here.error_number = *thread.errno_address;
   std::atomic_ref(bookmark).store(&here, relaxed);
   if (target != nullptr) [[likely]] {
-    switch_context(here.registers, target->registers);
+    switch_context<scheduler_red_zone>(here.registers, target->registers);
   } else {
-    start_context(here.registers, *fresh, &fiber_main, nullptr);
+    start_context<scheduler_red_zone>(here.registers, *fresh, &fiber_main, nullptr);
   }
   return arrive(here.error_number);
 }

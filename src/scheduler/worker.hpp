@@ -15,6 +15,10 @@ namespace twill::detail {
 
 struct trace_chunk;
 
+/// The library is compiled without a red zone, so a parked fiber has less to fetch, and to copy off a shared
+/// stack.
+inline constexpr std::size_t scheduler_red_zone = 0;
+
 /// What a fiber, or a worker's own loop, keeps on its stack while it is switched out.
 struct suspension {
   context registers;

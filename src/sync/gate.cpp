@@ -7,6 +7,21 @@
 #include <twill/latch.hpp>
 
 namespace twill::detail {
+namespace {
+
+// An off_stack in two functions. Millions may wait at one gate, and a shared stack's copy then has no room
+// for an operation that is elsewhere.
+[[gnu::noinline, gnu::flatten]] bool park_pooled(waiter& self, gate& awaited, clock::time_point deadline) {
+  const pooled<gate_operation> operation = make_pooled<gate_operation>(awaited);
+  return took_effect(park_on(self, *operation, deadline));
+}
+
+[[gnu::noinline]] bool park_in_place(waiter& self, gate& awaited, clock::time_point deadline) {
+  gate_operation operation(awaited);
+  return took_effect(park_on(self, operation, deadline));
+}
+
+}  // namespace
 
 void gate::add(std::ptrdiff_t change) {
   choice_point();
@@ -24,12 +39,10 @@ void gate::open() noexcept {
 }
 
 bool gate::wait(clock::time_point deadline) {
-  checkpoint();
-  waiter& self = current_waiter();
+  waiter& self = checkpoint_waiter();
   throw_if_interrupted(self);
   if (is_open()) return true;
-  const off_stack<gate_operation> operation(*this);
-  return took_effect(park_on(self, *operation, deadline));
+  return (self.kind == waiter_kind::shared_stack_fiber ? park_pooled : park_in_place)(self, *this, deadline);
 }
 
 std::ptrdiff_t gate::checked_sum(std::ptrdiff_t count, std::ptrdiff_t change) const {

@@ -3,6 +3,9 @@
 // These functions move only the flow of control. Exceptions in flight, errno and floating-point
 // control state are the caller's to carry. A context may be resumed on any thread, once whoever it
 // switched to has started running.
+//
+// `RedZone` is how much the switch spares below the stack pointer. A context must be resumed with the same
+// value as it was suspended with.
 #pragma once
 
 #include <cstddef>
@@ -102,29 +105,32 @@ std::size_t frames_on_fiber() noexcept;
 
 /// Suspends the caller into `from` and resumes `to`. They may be one object, which then holds
 /// whichever side is not running.
+template <std::size_t RedZone = cpu::red_zone>
 [[gnu::always_inline]] inline void switch_context(context& from, context& to) noexcept {
   void* target = to.sp;
   void* token = announce::switch_to(from, to);
-  cpu::switch_stack(&from.sp, target);
+  cpu::switch_stack<RedZone>(&from.sp, target);
   announce::arrival(token);
 }
 
 /// Suspends the caller into `from` and runs `entry(argument)` on `fresh`. `entry` must call
 /// `context_entered` first, and end by leaving.
+template <std::size_t RedZone = cpu::red_zone>
 [[gnu::always_inline]] inline void start_context(context& from, stack& fresh, context_entry entry,
                                                  void* argument) noexcept {
   void* token = announce::start(from, fresh);
-  cpu::start_stack(&from.sp, fresh.top(), entry, argument);
+  cpu::start_stack<RedZone>(&from.sp, fresh.top(), entry, argument);
   announce::arrival(token);
 }
 
 [[gnu::always_inline]] inline void context_entered() noexcept { announce::arrival(nullptr); }
 
 /// Ends the running context and resumes `to`, which may then release the stack.
+template <std::size_t RedZone = cpu::red_zone>
 [[noreturn, gnu::always_inline]] inline void leave_context(context& to) noexcept {
   void* target = to.sp;
   announce::leave(to);
-  cpu::leave_stack(&to.sp, target);
+  cpu::leave_stack<RedZone>(&to.sp, target);
   __builtin_unreachable();
 }
 

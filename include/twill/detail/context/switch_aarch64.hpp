@@ -79,10 +79,14 @@ using context_entry = void (*)(void* argument);
 
 namespace cpu {
 
+inline constexpr std::size_t red_zone = 0;
+inline constexpr std::size_t switch_frame_size = 32;
+
 /// The compilers' stack probes are this far apart.
 inline constexpr std::size_t least_stack_guard = std::size_t{64} << 10;
 
 /// Suspends the caller, storing its stack pointer in `*save`, and resumes `target`.
+template <std::size_t = red_zone>
 [[gnu::always_inline]] inline void switch_stack(void** save, void* target) noexcept {
   register void* to asm("x1") = target;
   register void** slot asm("x3") = save;
@@ -105,6 +109,7 @@ inline constexpr std::size_t least_stack_guard = std::size_t{64} << 10;
 }
 
 /// Suspends the caller likewise, and runs `entry(argument)` on the stack below `top`.
+template <std::size_t = red_zone>
 [[gnu::always_inline]] inline void start_stack(void** save, void* top, context_entry entry,
                                                void* argument) noexcept {
   register void* first asm("x0") = argument;
@@ -120,6 +125,7 @@ inline constexpr std::size_t least_stack_guard = std::size_t{64} << 10;
 // The next two never return. They are not marked so, or AddressSanitizer would put a call before them, in the
 // middle of an announced switch.
 
+template <std::size_t = red_zone>
 [[gnu::always_inline]] inline void leave_stack(void** save, void* target) noexcept {
   register void* to asm("x1") = target;
   register void** slot asm("x3") = save;

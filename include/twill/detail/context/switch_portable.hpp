@@ -11,16 +11,22 @@ using context_entry = void (*)(void* argument);
 
 namespace cpu {
 
+inline constexpr std::size_t red_zone = 0;
+inline constexpr std::size_t switch_frame_size = 0;
+
 /// No compiler's stack probes are further apart.
 inline constexpr std::size_t least_stack_guard = std::size_t{64} << 10;
 
+template <std::size_t = red_zone>
 void switch_stack(void** save, void* target) noexcept;
+template <std::size_t = red_zone>
 void start_stack(void** save, void* top, context_entry entry, void* argument) noexcept;
 
 [[gnu::always_inline]] inline void trade_stacks(void** save) noexcept { switch_stack(save, *save); }
 
 // The next two never return. They are not marked so, or AddressSanitizer would put a call before them, in the
 // middle of an announced switch.
+template <std::size_t = red_zone>
 void leave_stack(void** save, void* target) noexcept;
 void leave_and_start_stack(void* top, context_entry entry, void* argument) noexcept;
 

@@ -8,7 +8,8 @@
 // A suspended stack, highest address first:
 //
 //   sp + 160  |=====================|  rsp before and after the switch
-//             | red zone            |  128 bytes that a leaf function may be using
+//             | red zone            |  128 bytes that a leaf function may be using; the scheduler leaves them
+//             out
 //   sp + 32   |---------------------|
 //   sp + 24   | padding             |  keeps rsp's alignment
 //   sp + 16   | rbp                 |
@@ -62,12 +63,12 @@
 #endif
 
 // Saves the running context in (%r12), to resume at TWILL_RESUME_POINT.
-#define TWILL_SAVE_CONTEXT      \
-  "leaq -160(%%rsp), %%rsp\n\t" \
-  "leaq 1f(%%rip), %%rax\n\t"   \
-  "movq %%rax, (%%rsp)\n\t"     \
-  "movq %%rbx, 8(%%rsp)\n\t"    \
-  "movq %%rbp, 16(%%rsp)\n\t"   \
+#define TWILL_SAVE_CONTEXT            \
+  "leaq -%c[frame](%%rsp), %%rsp\n\t" \
+  "leaq 1f(%%rip), %%rax\n\t"         \
+  "movq %%rax, (%%rsp)\n\t"           \
+  "movq %%rbx, 8(%%rsp)\n\t"          \
+  "movq %%rbp, 16(%%rsp)\n\t"         \
   "movq %%rsp, (%%r12)\n\t"
 #if defined(__CET__)
 #define TWILL_RESUME_POINT "1:\n\tendbr64"
@@ -76,11 +77,11 @@
 #endif
 
 // Resumes the context whose saved stack pointer is in rsi.
-#define TWILL_LOAD_CONTEXT     \
-  "movq (%%rsi), %%rax\n\t"    \
-  "movq 8(%%rsi), %%rbx\n\t"   \
-  "movq 16(%%rsi), %%rbp\n\t"  \
-  "leaq 160(%%rsi), %%rsp\n\t" \
+#define TWILL_LOAD_CONTEXT           \
+  "movq (%%rsi), %%rax\n\t"          \
+  "movq 8(%%rsi), %%rbx\n\t"         \
+  "movq 16(%%rsi), %%rbp\n\t"        \
+  "leaq %c[frame](%%rsi), %%rsp\n\t" \
   "jmpq *%%rax\n\t"
 
 // Enters the function in rdx, with the argument in rdi, on the stack whose top is in rsi.
@@ -99,15 +100,22 @@ using context_entry = void (*)(void* argument);
 
 namespace cpu {
 
+/// What a function may use below its stack pointer.
+inline constexpr std::size_t red_zone = 128;
+
+/// What the switch puts below that.
+inline constexpr std::size_t switch_frame_size = 32;
+
 /// The compilers' stack probes are this far apart.
 inline constexpr std::size_t least_stack_guard = std::size_t{4} << 10;
 
 /// Suspends the caller, storing its stack pointer in `*save`, and resumes `target`.
+template <std::size_t RedZone = red_zone>
 [[gnu::always_inline]] inline void switch_stack(void** save, void* target) noexcept {
   register void** slot asm("r12") = save;
   asm volatile(TWILL_UNWIND_OFF TWILL_SAVE_CONTEXT TWILL_LOAD_CONTEXT TWILL_UNWIND_ON TWILL_RESUME_POINT
                : "+r"(slot), "+S"(target)
-               :
+               : [frame] "i"(switch_frame_size + RedZone)
                : "rdi", "rdx", TWILL_SWITCH_CLOBBERS);
 }
 
@@ -124,7 +132,7 @@ inline constexpr std::size_t least_stack_guard = std::size_t{4} << 10;
   register void** slot asm("r12") = save;
   asm volatile(TWILL_UNWIND_OFF TWILL_SAVE_CONTEXT TWILL_LOAD_CONTEXT TWILL_UNWIND_ON TWILL_RESUME_POINT
                : "+S"(target)
-               : "r"(slot)
+               : "r"(slot), [frame] "i"(switch_frame_size + red_zone)
                : "rdi", "rdx", TWILL_SWITCH_CLOBBERS);
 #if !defined(__clang__) && !defined(__AVX512F__) && defined(__cpp_exceptions)
   asm goto("" : : : : never);
@@ -141,21 +149,26 @@ never:
 }
 
 /// Suspends the caller likewise, and runs `entry(argument)` on the stack below `top`.
+template <std::size_t RedZone = red_zone>
 [[gnu::always_inline]] inline void start_stack(void** save, void* top, context_entry entry,
                                                void* argument) noexcept {
   register void** slot asm("r12") = save;
   asm volatile(TWILL_UNWIND_OFF TWILL_SAVE_CONTEXT TWILL_ENTER_STACK TWILL_UNWIND_ON TWILL_RESUME_POINT
                : "+r"(slot), "+S"(top), "+d"(entry), "+D"(argument)
-               :
+               : [frame] "i"(switch_frame_size + RedZone)
                : TWILL_SWITCH_CLOBBERS);
 }
 
 // The next two never return. They are not marked so, or AddressSanitizer would put a call before
 // them, in the middle of an announced switch.
 
+template <std::size_t RedZone = red_zone>
 [[gnu::always_inline]] inline void leave_stack(void** save, void* target) noexcept {
   register void** slot asm("r12") = save;
-  asm volatile(TWILL_UNWIND_OFF TWILL_LOAD_CONTEXT TWILL_UNWIND_ON : : "r"(slot), "S"(target) : "memory");
+  asm volatile(TWILL_UNWIND_OFF TWILL_LOAD_CONTEXT TWILL_UNWIND_ON
+               :
+               : "r"(slot), "S"(target), [frame] "i"(switch_frame_size + RedZone)
+               : "memory");
 }
 
 [[gnu::always_inline]] inline void leave_and_start_stack(void* top, context_entry entry,

@@ -63,50 +63,57 @@ class operation_wait : public task_wait {
 
   bool await_ready() {
     checkpoint();
-    status_ = begin_wait(steps_.self(), operation_);
-    return status_ != wait_status::pending;
+    return is_over(begin_wait(steps_.self(), operation_));
   }
 
   /// A waker may queue the task from here on, but nobody runs it before it has left its stack.
   bool suspend(task_frame& frame, source_location where) {
-    status_ = steps_.enlist(operation_);
+    const bool over = is_over(steps_.enlist(operation_));
     frame.wait_in(*this, where);
-    return status_ == wait_status::pending;
+    return !over;
   }
 
   bool wake() noexcept final {
     try {
-      status_ = steps_.wake(operation_);
-      return status_ != wait_status::pending;
+      return is_over(steps_.wake(operation_));
     } catch (...) {
-      std::construct_at(&error_, std::current_exception());
-      failed_ = true;
+      std::construct_at(&ending_, wait_status::pending, std::current_exception());
       return true;
     }
   }
 
  protected:
-  ~operation_wait() {
-    if (failed_) error_.~exception_ptr();
-  }
+  // NOLINTNEXTLINE(modernize-use-equals-default): status() has emptied the union.
+  ~operation_wait() {}
 
   Operation& operation() noexcept { return operation_; }
 
-  /// How the wait ended. Throws what the operation threw.
-  wait_status status() const {
-    if (failed_) [[unlikely]]
-      std::rethrow_exception(error_);
-    return status_;
+  /// How the wait ended. Throws what the operation threw. await_resume() must call it once.
+  wait_status status() {
+    if (ending_.error) [[unlikely]]
+      std::rethrow_exception(std::exchange(ending_.error, nullptr));
+    return ending_.status;
   }
 
  private:
-  union {  // By `failed_`.
+  struct ending {
+    ending(wait_status how, std::exception_ptr thrown) noexcept : status(how), error(std::move(thrown)) {}
+
+    wait_status status;
+    std::exception_ptr error;
+  };
+
+  bool is_over(wait_status status) noexcept {
+    if (status == wait_status::pending) return false;
+    std::construct_at(&ending_, status, nullptr);
+    return true;
+  }
+
+  union {  // The first until the wait is over. Every parked task pays for this size.
     wait_steps steps_;
-    std::exception_ptr error_;
+    ending ending_;
   };
   Operation operation_;
-  wait_status status_ = wait_status::pending;
-  bool failed_ = false;
 };
 
 /// Awaits an async_call.
@@ -180,7 +187,7 @@ class sleep_awaiter final : public operation_wait<sleep_operation> {
     return true;
   }
 
-  void await_resume() const {
+  void await_resume() {
     if (passed_) return yield_awaiter::await_resume();
     took_effect(status());
   }
