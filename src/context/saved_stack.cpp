@@ -1,7 +1,9 @@
 #include <twill/detail/context/saved_stack.hpp>
 
+#include <array>
 #include <cstdint>
 #include <cstring>
+#include <utility>
 
 #include <twill/detail/base/block_pool.hpp>
 #include <twill/detail/base/sanitizers.hpp>
@@ -60,6 +62,26 @@ void copy_in(void* frames, const std::byte* copy, std::size_t size) noexcept {
 
 #endif
 
+template <std::size_t Size>
+void swap_bytes(std::byte* one, std::byte* other) noexcept {
+  std::array<std::byte, Size> first;
+  std::array<std::byte, Size> second;
+  std::memcpy(first.data(), one, Size);
+  std::memcpy(second.data(), other, Size);
+  std::memcpy(one, second.data(), Size);
+  std::memcpy(other, first.data(), Size);
+}
+
+// `size` is a multiple of a word. Compilers keep pieces of 16 bytes in registers.
+void swap_frames(std::byte* frames, std::byte* copy, std::size_t size) noexcept {
+  std::size_t done = 0;
+  for (; done + 32 <= size; done += 32) {
+    swap_bytes<16>(frames + done, copy + done);
+    swap_bytes<16>(frames + done + 16, copy + done + 16);
+  }
+  for (; done < size; done += sizeof(void*)) swap_bytes<sizeof(void*)>(frames + done, copy + done);
+}
+
 }  // namespace
 
 void saved_stack::save(const void* sp, const stack& shared) {
@@ -75,6 +97,14 @@ void saved_stack::restore(const stack& shared) noexcept {
   valgrind::make_writable(sp, size_);  // It saw the last user return from these addresses.
   copy_in(sp, copy_, size_);
   discard();
+}
+
+bool saved_stack::try_trade(saved_stack& next, void* sp, const stack& shared) noexcept {
+  auto* const frames = static_cast<std::byte*>(sp);
+  if (TWILL_ASAN != 0 || next.empty() || frames + next.size_ != shared.top()) return false;
+  *this = std::exchange(next, {});
+  swap_frames(frames, copy_, size_);
+  return true;
 }
 
 void saved_stack::discard() noexcept {

@@ -27,20 +27,20 @@ bool is_suspended(const coroutine_state& state) noexcept {
   return state.phase == suspended || state.phase == suspended_slow;
 }
 
-void trade_state(thread_state& thread, coroutine_record& record) noexcept {
+[[gnu::always_inline]] inline void trade_state(thread_state& thread, coroutine_record& record) noexcept {
   std::swap(thread.exceptions->caught, record.other_exceptions.caught);
   std::swap(thread.exceptions->uncaught, record.other_exceptions.uncaught);
   if (record.own_fp) std::exchange(record.other_fp, fp_state::current()).load();
 }
 
-void enter(coroutine_record& record) noexcept {
+[[gnu::always_inline]] inline void enter(coroutine_record& record) noexcept {
   thread_state& thread = this_thread();
   record.parent = std::exchange(thread.coroutine, &record);
   trade_state(thread, record);
   record.phase = needs_library(record) ? running_slow : running;
 }
 
-void leave(coroutine_record& record) noexcept {
+[[gnu::always_inline]] inline void leave(coroutine_record& record) noexcept {
   thread_state& thread = this_thread();
   thread.coroutine = record.parent;
   trade_state(thread, record);

@@ -38,7 +38,9 @@ bool shared_stack_state::claim(coroutine_record& next) {
     const held guard{lock_};
     if (!busy_.load(acquire)) {
       coroutine_record* last = occupant_.load(relaxed);
-      if (last != nullptr && last != &next) last->saved.save(last->other.sp, *stack_);
+      if (last != nullptr && last != &next && !last->saved.try_trade(next.saved, last->other.sp, *stack_)) {
+        last->saved.save(last->other.sp, *stack_);
+      }
       if (!next.saved.empty()) next.saved.restore(*stack_);
       occupant_.store(nullptr, relaxed);
       busy_.store(true, relaxed);

@@ -237,6 +237,23 @@ TEST_F(routines, shared_stacks_are_handed_out_in_rotation) {
   EXPECT_EQ(errno, EINVAL);
 }
 
+TEST_F(routines, those_on_one_stack_keep_their_frames_whether_or_not_they_are_of_one_size) {
+  const stCoRoutineAttr_t shared = on_new_shared_stack();
+  std::deque<started> all;
+  for (const std::size_t padding : {16U, 16U, 32U, 32U, 32U, 5000U, 16U}) {
+    const auto mark = static_cast<char>('a' + all.size());
+    const auto pad_and_keep = [=] {
+      *static_cast<volatile char*>(__builtin_alloca(padding)) = mark;
+      keep_locals(mark, 3);
+    };
+    all.emplace_back(pad_and_keep, shared);
+  }
+  for (int round = 0; round < 3; ++round) {
+    for (const started& each : all) each.resume();
+  }
+  for (const started& each : all) EXPECT_TRUE(each.ended());
+}
+
 TEST_F(routines, frames_come_back_after_the_occupant_of_their_stack_is_released_or_reset) {
   const stCoRoutineAttr_t shared = on_new_shared_stack();
   const started survivor([] { keep_locals('s', 3); }, shared);

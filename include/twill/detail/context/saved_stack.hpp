@@ -23,6 +23,10 @@ class saved_stack {
   /// Puts the copy back where it came from, and frees it. The caller must be on another stack.
   void restore(const stack& shared) noexcept;
 
+  /// Does both `save(sp, shared)` and `next.restore(shared)` in one pass, without allocating, if the two are
+  /// of one size, as contexts that wait in the same place are. Otherwise returns false.
+  bool try_trade(saved_stack& next, void* sp, const stack& shared) noexcept;
+
   /// Frees the copy, if there is one.
   void discard() noexcept;
 
