@@ -1,11 +1,13 @@
 #include "io/ring.hpp"
 
+#include <algorithm>
 #include <string>
 
 #include <twill/detail/base/error.hpp>
 #include <twill/detail/base/spin_lock.hpp>
 
 #include "base/system.hpp"
+#include "scheduler/threads.hpp"
 
 namespace twill::detail {
 namespace {
@@ -22,23 +24,45 @@ constexpr unsigned completion_slots = 2048;
   throw_system_error(error, text + "; use the epoll back end");
 }
 
-}  // namespace
-
-ring::ring() {
-  const errno_keeper keeper;
+// Returns 0 or minus an errno.
+int set_up(io_uring& ring) noexcept {
   io_uring_params parameters{};
   // A kernel that knows COOP_TASKRUN also has multishot polls, keeps the completions that do not fit, and
   // takes requests meanwhile instead of answering EBUSY.
   parameters.flags = IORING_SETUP_COOP_TASKRUN | IORING_SETUP_SUBMIT_ALL | IORING_SETUP_CQSIZE;
   parameters.cq_entries = completion_slots;
-  if (const int result = io_uring_queue_init_params(request_slots, &ring_, &parameters); result < 0) {
-    refuse_ring(-result);
-  }
+  if (const int result = io_uring_queue_init_params(request_slots, &ring, &parameters); result < 0)
+    return result;
   // A filter may allow the setup and deny the use.
-  if (const int result = io_uring_get_events(&ring_); result < 0) {
-    io_uring_queue_exit(&ring_);
-    refuse_ring(-result);
-  }
+  const int result = std::min(io_uring_get_events(&ring), 0);
+  if (result < 0) io_uring_queue_exit(&ring);
+  return result;
+}
+
+// Some time after a ring is closed, the kernel interrupts each living thread that ever used it, and a call
+// with a timeout then fails with EINTR. So the program's own threads must not be the ones to set it up.
+int set_up_on_passing_thread(io_uring& ring) {
+  struct job {
+    io_uring* ring;
+    int result;
+  } order{&ring, 0};
+  sigset_t all;
+  sigfillset(&all);
+  const auto run = [](void* argument) -> void* {
+    job& given = *static_cast<job*>(argument);
+    given.result = set_up(*given.ring);
+    return nullptr;
+  };
+  pthread_join(start_thread({.name = "twill-ring", .blocked_signals = &all}, run, &order), nullptr);
+  return order.result;
+}
+
+}  // namespace
+
+ring::ring() {
+  const errno_keeper keeper;
+  const int result = this_thread().host != nullptr ? set_up(ring_) : set_up_on_passing_thread(ring_);
+  if (result < 0) refuse_ring(-result);
 }
 
 ring::~ring() { io_uring_queue_exit(&ring_); }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -24,6 +25,11 @@ struct timer_node : list_link {
 class timer_wheel {
  public:
   void add(timer_node& node) noexcept;
+
+  /// Turns an empty wheel to `now`. One that lags puts near and far timers in one slot.
+  void catch_up(clock::time_point now) noexcept {
+    if (occupied_levels_ == 0) tick_ = std::max(tick_, tick_of(now));
+  }
 
   /// Does nothing if the node is in no slot.
   void remove(timer_node& node) noexcept;

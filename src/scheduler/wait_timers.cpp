@@ -23,7 +23,8 @@ void start_wait_timer(wait_timer& timer) noexcept {
   if (timer.who->kind == waiter_kind::thread) {
     record_of(*timer.who).thread_deadline = timer.deadline;
   } else {
-    this_thread().host->timers.add(timer);
+    worker& here = *this_thread().host;
+    here.timers.add(timer, here.maintained_at);
   }
 }
 
@@ -36,10 +37,11 @@ void end_wait_timer(wait_timer& timer, bool fired) noexcept {
   pool_deleter<wait_timer>{}(&timer);
 }
 
-void wait_timers::add(wait_timer& timer) noexcept {
+void wait_timers::add(wait_timer& timer, clock::time_point lately) noexcept {
   const race_check::unseen section;  // Or the lock would order all who sleep.
   const held guard(lock_);
   timer.set.store(this, relaxed);
+  wheel_.catch_up(lately);
   wheel_.add(timer);
   if (timer.deadline < earliest()) earliest_.store(timer.deadline, relaxed);
 }

@@ -15,7 +15,8 @@ struct waiter;
 /// holds none back. A timer claims its waiter with the lock held, as a waker does with a resource's.
 class wait_timers {
  public:
-  void add(wait_timer& timer) noexcept;
+  /// `lately` is any time that has passed.
+  void add(wait_timer& timer, clock::time_point lately = {}) noexcept;
 
   /// Takes the timer out of whichever set holds it.
   static void remove(wait_timer& timer) noexcept;

@@ -78,7 +78,7 @@ TEST_P(embedded, parked_fibers_leave_the_descriptor_quiet) {
   connection ends = connect_pair();
   event never;
   const auto reader = fibers_->spawn([&] { read_text(ends.near, 1); });
-  const auto sleeper = fibers_->spawn([] { this_fiber::sleep_for(1h); });
+  const auto sleeper = fibers_->spawn([] { this_fiber::sleep_for(1000h); });
   auto timed = fibers_->spawn([&] { return never.wait_for(20ms); });
   fibers_->run_ready();
   timed.cancel();

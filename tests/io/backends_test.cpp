@@ -277,5 +277,17 @@ TEST_P(backends, destroying_the_runtime_waits_for_the_kernel_to_finish_with_its_
   EXPECT_TRUE(read == content);
 }
 
+TEST(rings, the_end_of_a_ring_does_not_interrupt_the_thread_that_made_its_runtime) {
+  if (!ring_is_possible()) GTEST_SKIP() << "the system denies io_uring";
+  std::thread([] {
+    runtime({.workers = 1, .io = io_backend::io_uring}).run([] {});
+    sigset_t none;
+    sigemptyset(&none);
+    const timespec longer_than_the_teardown{.tv_sec = 0, .tv_nsec = 200'000'000};
+    EXPECT_EQ(sigtimedwait(&none, nullptr, &longer_than_the_teardown), -1);
+    EXPECT_EQ(errno, EAGAIN);
+  }).join();
+}
+
 }  // namespace
 }  // namespace twill::test
