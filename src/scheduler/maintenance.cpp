@@ -9,9 +9,9 @@ namespace {
 
 using namespace std::chrono_literals;
 
-constexpr int longest_period = 256;
-constexpr auto shortest_interval = 15us;
-constexpr auto longest_interval = 60us;
+constexpr int longest_period = 1024;
+constexpr auto shortest_interval = 25us;
+constexpr auto longest_interval = 90us;
 
 // Polling again while the last batch is still being served only makes the batches smaller.
 constexpr auto poll_interval = 100us;
@@ -21,11 +21,14 @@ constexpr auto poll_interval_with_backlog = 1ms;
 // of fibers unfolds one more branch at once, so this also bounds the stacks that it needs.
 constexpr auto new_fiber_patience = 400us;
 
+// They may hold back one that has yielded for as long as the last turns took, and at least this long.
+// Counting picks instead would give a brief request the same one go as a long computation.
+constexpr clock::duration least_turn_patience = 50us;
+
 constexpr auto balance_interval = 1ms;
 constexpr unsigned batch = 256;
 
-void adapt_period(worker& self, clock::time_point now) {
-  const clock::duration interval = now - std::exchange(self.maintained_at, now);
+void adapt_period(worker& self, clock::duration interval) {
   const bool ran_out = self.picks_left.load(relaxed) <= 0;
   if (ran_out && interval > longest_interval) self.period = std::max(self.period / 4, 1);
   if (ran_out && interval < shortest_interval) self.period = std::min(self.period * 2, longest_period);
@@ -39,16 +42,21 @@ void collect(worker& self, inbox& from) {
 }
 
 // Returns whether the worker has a backlog of woken fibers, or nothing at all: in both cases a poll can wait.
-bool keep_fair(worker& self, clock::time_point now) {
+bool keep_fair(worker& self, clock::time_point now, clock::duration interval) {
   const held guard(self.gate);
   local_queue& queue = self.queue;
   const fiber_record* const oldest = queue.turns.front();
   const std::uint32_t ticket = oldest != nullptr ? oldest->ticket.load(relaxed) : 0;
   const bool passed_over = oldest != nullptr && ticket == self.oldest_turn;
   self.oldest_turn = ticket;
-  if (!passed_over) self.oldest_turn_since = now;
-  queue.turns_first = passed_over && (oldest->on_cpu.load(acquire) || oldest->started ||
-                                      now - self.oldest_turn_since >= new_fiber_patience);
+  if (!passed_over) {
+    self.oldest_turn_since = now;
+    self.turn_patience =
+        std::max(std::min<clock::duration>(interval, self.runtime.options.time_slice), least_turn_patience);
+  }
+  const bool has_yielded = passed_over && (oldest->on_cpu.load(acquire) || oldest->started);
+  queue.turns_first =
+      passed_over && now - self.oldest_turn_since >= (has_yielded ? self.turn_patience : new_fiber_patience);
   if (queue.turns_first || !queue.woken.empty()) queue.demote_next();
   return !queue.woken.empty() || queue.front() == nullptr;
 }
@@ -98,20 +106,21 @@ void pass_on_movable(worker& self) {
 void maintain(worker& self) noexcept {
   const clock::time_point now = clock::now();
   bump(self.maintenances);
-  adapt_period(self, now);
+  const clock::duration interval = now - std::exchange(self.maintained_at, now);
+  adapt_period(self, interval);
   const std::uint32_t before = self.queue.movable();
 
   self.timers.fire_due(now);
   collect(self, self.tied_inbox);
   if (!self.active.load(relaxed)) {
     pass_on_movable(self);
-    keep_fair(self, now);
+    keep_fair(self, now, interval);
     return;
   }
   collect(self, self.runtime.shared_inbox);
   if (self.runtime.watch.any_stalled()) tend_stalled(self, now);
   balance(self, now);
-  poll_if_due(self, now, keep_fair(self, now));
+  poll_if_due(self, now, keep_fair(self, now, interval));
 
   // It runs one of the newcomers itself, unless a better priority goes first.
   const std::uint32_t runs_next = self.runtime.ranked.best_level_for(self) < default_level ? 0 : 1;

@@ -168,6 +168,7 @@ struct alignas(cache_line) worker : list_link {
   clock::time_point balanced_at{};
   std::uint32_t oldest_turn = 0;  ///< The ticket at the front of `queue.turns`, at the last maintenance.
   clock::time_point oldest_turn_since{};
+  clock::duration turn_patience{};
   clock::time_point woke_at{};
   clock::duration last_busy_time{};
   std::uint64_t budget_switches = 0;  ///< With `budget_since`: how long the running fiber has run.
