@@ -259,7 +259,7 @@ TEST_P(tcp, timeouts_and_cancellations_racing_with_reads_lose_no_byte) {
     };
     for (int round = 0; received.size() < sent.size(); ++round) {
       if (round % 2 == 0) {
-        code_of([&] { with_timeout(std::chrono::microseconds(round % 61), read_some); });
+        static_cast<void>(code_of([&] { with_timeout(std::chrono::microseconds(round % 61), read_some); }));
       } else {
         const auto cancelled_on_leaving = spawn(read_some);
         this_fiber::yield();

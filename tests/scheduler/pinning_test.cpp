@@ -28,6 +28,7 @@ TEST_P(pinning, a_pinned_fiber_keeps_its_thread_and_a_named_worker_is_the_one_us
   run([count = GetParam()] {
     auto pinned = spawn_many(16, [](int) { stay_put(20); }, {.pinned = true});
     std::vector<fiber<void>> named;
+    named.reserve(count);
     for (unsigned index = 0; index < count; ++index) {
       named.push_back(spawn({.worker = index}, [index] {
         stay_put(20);

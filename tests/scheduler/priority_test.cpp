@@ -118,6 +118,7 @@ TEST_P(changing_priorities, from_another_thread_at_any_instant_loses_no_fiber) {
   runtime workers({.workers = GetParam()});
   std::atomic<bool> stop{false};
   std::vector<fiber<void>> all;
+  all.reserve(12);
   for (int i = 0; i < 12; ++i) {
     all.push_back(workers.spawn({.pinned = i % 4 == 0}, [&, i] {
       while (!stop) i % 3 == 0 ? spawn([] {}).join() : this_fiber::sleep_for(i % 2 * 20us);

@@ -1,5 +1,6 @@
 #include "round.hpp"
 
+#include <algorithm>
 #include <string>
 #include <thread>
 
