@@ -40,6 +40,23 @@ TEST(one_worker, an_endless_chain_of_hand_offs_starves_no_new_yielding_sleeping_
   EXPECT_NO_THROW(chain.join());
 }
 
+TEST(one_worker, brief_hand_offs_get_more_than_one_go_for_each_long_turn) {
+  run_alone([] {
+    constexpr int hand_offs = 2000;
+    int long_turns = 0;
+    const auto computing = spawn([&] {
+      for (;; ++long_turns) {
+        for (const auto end = clock::now() + 1ms; clock::now() < end;) {
+        }
+        this_fiber::yield();
+      }
+    });
+    this_fiber::yield();
+    for (int i = 0; i < hand_offs; ++i) spawn([] {}).join();
+    EXPECT_LT(long_turns, hand_offs / 4);
+  });
+}
+
 long sum_tree(long first, long count, std::atomic<int>& open, std::atomic<int>& most_open) {
   if (count == 1) return first;
   most_open = std::max(most_open.load(), ++open);
