@@ -65,8 +65,9 @@ def jobs_of(name, row, workers, args):
 
 
 @functools.cache
-def results_of(measure, job, repeat):
-    """Cached, so that rows which show different results of one run share it."""
+def results_of(measure, job, repeat, subject):
+    """Cached, so that rows which show different results of one run share it. A peer runs anew beside each
+    `subject`, since the machine's speed drifts."""
     return measure(job)
 
 
@@ -74,7 +75,7 @@ def sample_row(row, workers, args):
     """Returns each program's figures, or none for a program that failed."""
 
     def figure_of(job, repeat):
-        figure = results_of(row.measure, job, repeat)[row.metric]
+        figure = results_of(row.measure, job, repeat, (row.subject, row.subject_workload))[row.metric]
         if args.verbose:
             print(f"{job}: {table.number(figure)}", file=sys.stderr)
         return figure
