@@ -122,59 +122,58 @@ bool is_secretly_nonblocking(const socket_entry& entry) noexcept {
   return entry.pinned_nonblocking.load(relaxed) && !entry.wants_nonblocking.load(relaxed);
 }
 
-class socket_tracker final : public hooks::descriptor_policy {
- public:
-  void opened(int fd, hooks::origin from, bool) noexcept override {
-    forget(fd);
-    if (from != hooks::origin::socket || !co_is_enable_sys_hook()) return;
-    socket_entry* const entry = manage(fd, management::made);
-    if (entry != nullptr && !posix_hooks()) pin_nonblocking(*entry);
-  }
+void opened(int fd, hooks::origin from, bool) noexcept {
+  forget(fd);
+  if (from != hooks::origin::socket || !co_is_enable_sys_hook()) return;
+  socket_entry* const entry = manage(fd, management::made);
+  if (entry != nullptr && !posix_hooks()) pin_nonblocking(*entry);
+}
 
-  void duplicated(int original, int copy) noexcept override {
-    forget(copy);
-    socket_entry* const from = managed_entry(original);
-    socket_entry* const to = from != nullptr ? manage(copy, from->kind.load(relaxed)) : nullptr;
-    if (to == nullptr) return;
-    const held guard(rings);
-    to->pinned_nonblocking.store(from->pinned_nonblocking.load(relaxed), relaxed);
-    to->wants_nonblocking.store(from->wants_nonblocking.load(relaxed), relaxed);
-    to->receive_timeout.set(from->receive_timeout.get());
-    to->send_timeout.set(from->send_timeout.get());
-    socket_entry* const next = from->next_copy.exchange(to, relaxed);
-    to->next_copy.store(next != nullptr ? next : from, relaxed);
-    to->next_copy.load(relaxed)->previous_copy = to;
-    to->previous_copy = from;
-  }
+void duplicated(int original, int copy) noexcept {
+  forget(copy);
+  socket_entry* const from = managed_entry(original);
+  socket_entry* const to = from != nullptr ? manage(copy, from->kind.load(relaxed)) : nullptr;
+  if (to == nullptr) return;
+  const held guard(rings);
+  to->pinned_nonblocking.store(from->pinned_nonblocking.load(relaxed), relaxed);
+  to->wants_nonblocking.store(from->wants_nonblocking.load(relaxed), relaxed);
+  to->receive_timeout.set(from->receive_timeout.get());
+  to->send_timeout.set(from->send_timeout.get());
+  socket_entry* const next = from->next_copy.exchange(to, relaxed);
+  to->next_copy.store(next != nullptr ? next : from, relaxed);
+  to->next_copy.load(relaxed)->previous_copy = to;
+  to->previous_copy = from;
+}
 
-  void closing(int fd) noexcept override { forget(fd); }
+int flags_to_set(int fd, int flags) noexcept {
+  socket_entry* const entry = managed_entry(fd);
+  if (entry == nullptr || !entry->pinned_nonblocking.load(relaxed)) return flags;
+  for_each_copy(
+      *entry, [=](socket_entry& copy) { copy.wants_nonblocking.store((flags & O_NONBLOCK) != 0, relaxed); });
+  return flags | O_NONBLOCK;
+}
 
-  int flags_to_set(int fd, int flags) noexcept override {
-    socket_entry* const entry = managed_entry(fd);
-    if (entry == nullptr || !entry->pinned_nonblocking.load(relaxed)) return flags;
-    for_each_copy(*entry, [=](socket_entry& copy) {
-      copy.wants_nonblocking.store((flags & O_NONBLOCK) != 0, relaxed);
-    });
-    return flags | O_NONBLOCK;
-  }
+int flags_to_show(int fd, int flags) noexcept {
+  const socket_entry* const entry = managed_entry(fd);
+  return entry != nullptr && is_secretly_nonblocking(*entry) ? flags & ~O_NONBLOCK : flags;
+}
 
-  int flags_to_show(int fd, int flags) noexcept override {
-    const socket_entry* const entry = managed_entry(fd);
-    return entry != nullptr && is_secretly_nonblocking(*entry) ? flags & ~O_NONBLOCK : flags;
-  }
+void timeout_set(int fd, int option, timeval timeout) noexcept {
+  socket_entry* const entry = managed_entry(fd);
+  if (entry == nullptr) return;
+  const clock::duration length = clamp_duration(wide_nanoseconds{std::chrono::seconds{timeout.tv_sec}} +
+                                                std::chrono::microseconds{timeout.tv_usec});
+  for_each_copy(*entry, [=](socket_entry& copy) {
+    (option == SO_RCVTIMEO ? copy.receive_timeout : copy.send_timeout).set(length);
+  });
+}
 
-  void timeout_set(int fd, int option, timeval timeout) noexcept override {
-    socket_entry* const entry = managed_entry(fd);
-    if (entry == nullptr) return;
-    const clock::duration length = clamp_duration(wide_nanoseconds{std::chrono::seconds{timeout.tv_sec}} +
-                                                  std::chrono::microseconds{timeout.tv_usec});
-    for_each_copy(*entry, [=](socket_entry& copy) {
-      (option == SO_RCVTIMEO ? copy.receive_timeout : copy.send_timeout).set(length);
-    });
-  }
-};
-
-constinit socket_tracker tracker;
+constexpr hooks::descriptor_policy tracker{.opened = &opened,
+                                           .duplicated = &duplicated,
+                                           .closing = &forget,
+                                           .flags_to_set = &flags_to_set,
+                                           .flags_to_show = &flags_to_show,
+                                           .timeout_set = &timeout_set};
 
 }  // namespace
 

@@ -13,7 +13,7 @@ namespace {
 
 constinit descriptor_table<descriptor_notes> table;
 constinit atomic<int> highest{0};
-constinit atomic<descriptor_policy*> the_policy{nullptr};
+constinit atomic<const descriptor_policy*> the_policy{nullptr};
 constinit atomic<std::uint32_t> forks{0};
 alignas(cache_line) constinit atomic<std::uint64_t> epoch{1};
 alignas(cache_line) constinit atomic<std::uint64_t> closed{0};
@@ -101,7 +101,7 @@ void note_opened(int fd, file_kind kind, origin from, bool nonblocking) noexcept
   const errno_keeper keeper;
   if (descriptor_notes* const notes = start_notes(fd, kind))
     notes->private_since.store(forks.load(relaxed) + 1, relaxed);
-  if (descriptor_policy* const listener = policy()) listener->opened(fd, from, nonblocking);
+  if (const descriptor_policy* const listener = policy()) listener->opened(fd, from, nonblocking);
 }
 
 void note_duplicated(int original, int copy) noexcept {
@@ -109,7 +109,7 @@ void note_duplicated(int original, int copy) noexcept {
   const errno_keeper keeper;
   start_notes(copy, file_kind::unknown);
   if (descriptor_notes* const notes = find_notes(original)) notes->private_since.store(0, relaxed);
-  if (descriptor_policy* const listener = policy()) listener->duplicated(original, copy);
+  if (const descriptor_policy* const listener = policy()) listener->duplicated(original, copy);
 }
 
 void note_closing(int fd) noexcept {
@@ -119,7 +119,7 @@ void note_closing(int fd) noexcept {
     reset(*notes, 0, false);
     notes->closed_at.store(closed.fetch_add(1, relaxed) + 1, relaxed);
   }
-  if (descriptor_policy* const listener = policy()) listener->closing(fd);
+  if (const descriptor_policy* const listener = policy()) listener->closing(fd);
   retire_descriptor(fd);
 }
 
@@ -132,15 +132,15 @@ std::uint64_t closings() noexcept { return closed.load(relaxed); }
 std::uint64_t settings_epoch() noexcept { return epoch.load(acquire); }
 void note_settings_changed() noexcept { epoch.fetch_add(1, release); }
 
-descriptor_policy* policy() noexcept {
-  descriptor_policy* const chosen = the_policy.load(acquire);
+const descriptor_policy* policy() noexcept {
+  const descriptor_policy* const chosen = the_policy.load(acquire);
   return chosen != nullptr && !in_vfork_child() ? chosen : nullptr;
 }
 
-void set_descriptor_policy(descriptor_policy& policy) noexcept { the_policy.store(&policy, release); }
+void set_descriptor_policy(const descriptor_policy& policy) noexcept { the_policy.store(&policy, release); }
 
 bool shows_nonblocking(int fd, long flags) noexcept {
-  descriptor_policy* const listener = policy();
+  const descriptor_policy* const listener = policy();
   return ((listener != nullptr ? listener->flags_to_show(fd, static_cast<int>(flags)) : flags) &
           O_NONBLOCK) != 0;
 }

@@ -66,7 +66,7 @@ std::uint64_t settings_epoch() noexcept;
 void note_settings_changed() noexcept;
 
 /// Null if there is none, or if it must not hear of this process.
-descriptor_policy* policy() noexcept;
+const descriptor_policy* policy() noexcept;
 
 /// Whether the program, as opposed to a policy, has O_NONBLOCK among the kernel's `flags`.
 bool shows_nonblocking(int fd, long flags) noexcept;

@@ -44,7 +44,7 @@ int settings_changed(int result) noexcept {
 }
 
 int set_flags(int fd, int flags) {
-  if (descriptor_policy* const listener = policy()) {
+  if (const descriptor_policy* const listener = policy()) {
     const errno_keeper keeper;
     flags = listener->flags_to_set(fd, flags);
   }
@@ -53,7 +53,7 @@ int set_flags(int fd, int flags) {
 
 int get_flags(int fd) {
   const int flags = libc::fcntl64(fd, F_GETFL);
-  descriptor_policy* const listener = policy();
+  const descriptor_policy* const listener = policy();
   if (flags < 0 || listener == nullptr) return flags;
   const errno_keeper keeper;
   return listener->flags_to_show(fd, flags);
@@ -157,7 +157,7 @@ TWILL_HOOK(int, ioctl, int fd, unsigned long request, ...) {
 TWILL_HOOK(int, setsockopt, int fd, int level, int option, const void* value, socklen_t size) {
   const int result = libc::setsockopt(fd, level, option, value, size);
   if (result != 0 || level != SOL_SOCKET || (option != SO_RCVTIMEO && option != SO_SNDTIMEO)) return result;
-  if (descriptor_policy* const listener = policy()) {
+  if (const descriptor_policy* const listener = policy()) {
     const errno_keeper keeper;
     listener->timeout_set(fd, option, *static_cast<const timeval*>(value));
   }

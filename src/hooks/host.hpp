@@ -141,32 +141,30 @@ enum class origin : std::uint8_t { socket, accept, other };
 ///
 /// A policy may keep O_NONBLOCK set behind the program's back, so that plain calls give EAGAIN. Hooked ones
 /// go by flags_to_show(). It should use the system call for that, as fcntl would report back to it.
-class descriptor_policy {
- public:
+///
+/// It has no virtual functions, because UndefinedBehaviorSanitizer opens a pipe to check a call of one.
+struct descriptor_policy {
   /// `fd` is new; whatever was known under its number is stale. `nonblocking` is what the program asked for.
-  virtual void opened(int fd, origin from, bool nonblocking) noexcept = 0;
+  void (*opened)(int fd, origin from, bool nonblocking) noexcept;
 
   /// `copy` is new, and names the same open file as `original`. No opened() comes for it.
-  virtual void duplicated(int original, int copy) noexcept = 0;
+  void (*duplicated)(int original, int copy) noexcept;
 
   /// `fd` is about to be closed or replaced, by close, close_range, dup2, dup3, fclose or pclose. It may be
   /// any number from 0 up. Those who wait for it should end with wait_end::closed.
-  virtual void closing(int fd) noexcept = 0;
+  void (*closing)(int fd) noexcept;
 
   /// The program is setting these status flags, by F_SETFL or FIONBIO. Gives those that the kernel gets.
-  virtual int flags_to_set(int fd, int flags) noexcept = 0;
+  int (*flags_to_set)(int fd, int flags) noexcept;
 
   /// The kernel has these status flags. Gives those that the program sees.
-  virtual int flags_to_show(int fd, int flags) noexcept = 0;
+  int (*flags_to_show)(int fd, int flags) noexcept;
 
   /// The program has set `option`, which is SO_RCVTIMEO or SO_SNDTIMEO.
-  virtual void timeout_set(int fd, int option, timeval timeout) noexcept = 0;
-
- protected:
-  ~descriptor_policy() = default;
+  void (*timeout_set)(int fd, int option, timeval timeout) noexcept;
 };
 
 /// Sets the process's one policy, which must never be destroyed.
-void set_descriptor_policy(descriptor_policy& policy) noexcept;
+void set_descriptor_policy(const descriptor_policy& policy) noexcept;
 
 }  // namespace twill::detail::hooks
