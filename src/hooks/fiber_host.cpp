@@ -3,12 +3,12 @@
 #include <algorithm>
 
 #include <twill/detail/scheduler/offload_job.hpp>
-#include <twill/detail/scheduler/tie.hpp>
 #include <twill/fiber_local.hpp>
 
 #include "hooks/descriptor_notes.hpp"
 #include "io/system_calls.hpp"
 #include "scheduler/switching.hpp"
+#include "scheduler/tie.hpp"
 
 namespace twill::detail::hooks {
 namespace {

@@ -7,11 +7,10 @@
 
 #include <cstdint>
 
-#include <twill/detail/scheduler/tie.hpp>
-
 #include "hooks/caller.hpp"
 #include "hooks/parking_lot.hpp"
 #include "hooks/timeouts.hpp"
+#include "scheduler/tie.hpp"
 
 namespace twill::detail::hooks {
 

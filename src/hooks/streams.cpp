@@ -1,10 +1,9 @@
 #include "hooks/streams.hpp"
 
-#include <twill/detail/scheduler/tie.hpp>
-
 #include "base/system.hpp"
 #include "hooks/descriptor_notes.hpp"
 #include "hooks/locking.hpp"
+#include "scheduler/tie.hpp"
 
 namespace twill::detail::hooks {
 namespace {

@@ -26,19 +26,21 @@ trace_log::trace_log(std::size_t memory) : chunks_(memory / sizeof(trace_chunk))
   for (trace_chunk& chunk : chunks_) spare_.push_back(chunk);
 }
 
-void trace_log::record(worker* here, event_kind kind, const fiber_record* of, int value) noexcept {
-  if ((bit(kind) & left_out) != 0) return;
+[[gnu::always_inline]] inline void trace_log::append(worker* here, event_kind kind, const fiber_record* of,
+                                                     int value, std::uint64_t ticks) noexcept {
   const std::string_view name =
       kind == event_kind::run ? name_of(*of).substr(0, longest_name) : std::string_view();
   const std::size_t size = trace_entry::entries_for(name.size());
   trace_chunk*& chunk = here != nullptr ? here->tap_chunk : of_others_;
   if (chunk == nullptr || chunk->used + size > chunk->entries.size() || kind == event_kind::worker_start)
       [[unlikely]] {
+    // Events with equal ticks keep their order only within a chunk.
+    if (chunk != nullptr) ticks = std::max(ticks, chunk->last_ticks + 1);
     chunk = swap(chunk, here);
     if (chunk == nullptr) return;
   }
   trace_entry* const entry = &chunk->entries[chunk->used];
-  chunk->last_ticks = cpu::ticks();
+  chunk->last_ticks = std::max(ticks, chunk->last_ticks);
   *entry = {.ticks = chunk->last_ticks,
             .fiber = of != nullptr ? of->id : 0,
             .reason = of != nullptr ? of->waits_for.load(relaxed) : nullptr,
@@ -48,6 +50,17 @@ void trace_log::record(worker* here, event_kind kind, const fiber_record* of, in
   if (!name.empty()) std::memcpy(entry + 1, name.data(), name.size());
   chunk->used += static_cast<std::uint32_t>(size);
   ++chunk->events;
+}
+
+void trace_log::record(worker* here, event_kind kind, const fiber_record* of, int value) noexcept {
+  if ((bit(kind) & left_out) == 0) append(here, kind, of, value, cpu::ticks());
+}
+
+void trace_log::record_switch(worker& here, event_kind why, const fiber_record& from,
+                              const fiber_record& to) noexcept {
+  const std::uint64_t ticks = cpu::ticks();
+  append(&here, why, &from, 0, ticks);
+  append(&here, event_kind::run, &to, 0, ticks);
 }
 
 trace_chunk* trace_log::swap(trace_chunk* full, const worker* here) noexcept {

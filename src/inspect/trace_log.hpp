@@ -52,6 +52,8 @@ class trace_log final : public event_tap {
   explicit trace_log(std::size_t memory);
 
   void record(worker* here, event_kind kind, const fiber_record* of, int value) noexcept override;
+  void record_switch(worker& here, event_kind why, const fiber_record& from,
+                     const fiber_record& to) noexcept override;
 
   // For when nobody records any more.
   std::span<const trace_chunk> chunks() const noexcept { return chunks_; }
@@ -61,6 +63,7 @@ class trace_log final : public event_tap {
   trace_moment start() const noexcept { return start_; }
 
  private:
+  void append(worker* here, event_kind kind, const fiber_record* of, int value, std::uint64_t ticks) noexcept;
   trace_chunk* swap(trace_chunk* full, const worker* here) noexcept;
 
   std::vector<trace_chunk> chunks_;

@@ -53,11 +53,11 @@ void observer_list::one_ended() noexcept {
 
 void observer_list::update_attention() noexcept {
   if (attention_ == nullptr) return;
-  if (listening_.load(relaxed) != 0 || tap_.load(relaxed) != nullptr) {
-    attention_->fetch_or(attention::observed, relaxed);
-  } else {
-    attention_->fetch_and(~attention::observed, relaxed);
-  }
+  constexpr std::uint32_t both = attention::observed | attention::called_back;
+  const std::uint32_t tapped = tap_.load(relaxed) != nullptr ? attention::observed : 0;
+  const std::uint32_t wanted = listening_.load(relaxed) != 0 ? both : tapped;
+  attention_->fetch_or(wanted, relaxed);
+  attention_->fetch_and(~both | wanted, relaxed);
 }
 
 bool observer_list::attach(event_tap& tap) noexcept {

@@ -18,6 +18,10 @@ class event_tap {
   /// `value` is the event's `new_value`, or else its worker.
   virtual void record(worker* here, event_kind kind, const fiber_record* of, int value) noexcept = 0;
 
+  /// As record() of `why` for `from`, and of a run for `to`, at one instant. The caller holds `here.gate`.
+  virtual void record_switch(worker& here, event_kind why, const fiber_record& from,
+                             const fiber_record& to) noexcept = 0;
+
  protected:
   ~event_tap() = default;
 };
@@ -41,6 +45,12 @@ class observer_list : public std::enable_shared_from_this<observer_list> {
 
   /// Gives the event to the tap, if there is one. Returns whether any observer listens too.
   bool tap(const runtime_core& runtime, event_kind kind, const fiber_record* of, int value) noexcept;
+
+  /// Gives only the tap, if there is one, a switch from one fiber straight to another.
+  void tap_switch(worker& here, event_kind why, const fiber_record& from, const fiber_record& to) noexcept {
+    const held guard(here.tap_gate);
+    if (event_tap* const tap = tap_.load(acquire)) tap->record_switch(here, why, from, to);
+  }
 
  private:
   void update_attention() noexcept;

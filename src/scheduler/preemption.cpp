@@ -11,13 +11,13 @@
 #include <cstdlib>
 
 #include <twill/detail/base/error.hpp>
-#include <twill/detail/scheduler/tie.hpp>
 #include <twill/no_preempt.hpp>
 
 #include "base/system.hpp"
 #include "context/interrupted.hpp"
 #include "scheduler/fibers.hpp"
 #include "scheduler/switching.hpp"
+#include "scheduler/tie.hpp"
 
 namespace twill::detail {
 namespace {

@@ -7,8 +7,9 @@ namespace twill::detail {
 /// Reasons for every pick to go through a worker's own loop. While there is none, fibers pay one predicted
 /// branch for all of them.
 namespace attention {
-inline constexpr std::uint32_t urgent = 1;  ///< A fiber that goes before the local queues is ready.
-inline constexpr std::uint32_t observed = 2;
+inline constexpr std::uint32_t urgent = 1;    ///< A fiber that goes before the local queues is ready.
+inline constexpr std::uint32_t observed = 2;  ///< By a tap or by callbacks.
+inline constexpr std::uint32_t called_back = 4;
 }  // namespace attention
 
 /// The ready fibers of a runtime whose priority is not the default: one queue for all workers, and one in

@@ -39,8 +39,8 @@ void switch_away(worker& self, fiber_record& from, fiber_record* next) noexcept;
   bump(self.switches);
 }
 
-[[gnu::always_inline]] inline bool may_pick_quickly(const worker& self) {
-  return self.picks_left.load(relaxed) > 0 && self.runtime.attention_flags.load(relaxed) == 0 &&
+[[gnu::always_inline]] inline bool may_pick_quickly(const worker& self, std::uint32_t attended_to = 0) {
+  return self.picks_left.load(relaxed) > 0 && self.runtime.attention_flags.load(relaxed) == attended_to &&
          !race_check::between_fibers();
 }
 
@@ -64,6 +64,14 @@ void switch_away(worker& self, fiber_record& from, fiber_record* next) noexcept;
   return self.queue.take_front([&](fiber_record& first) __attribute__((always_inline)) {
     return accept_quickly(self, thread, first, at_hand);
   });
+}
+
+/// Needs the gate. If only a trace stands in the way of a quick pick, makes one and records the switch.
+inline fiber_record* pick_traced(worker& self, const fiber_record& from, event_kind why) {
+  if (!may_pick_quickly(self, attention::observed)) return nullptr;
+  fiber_record* const next = pick_quickly(self, this_thread(), nullptr);
+  if (next != nullptr) self.runtime.observers->tap_switch(self, why, from, *next);
+  return next;
 }
 
 /// The arriving side's half, short of opening the gate.

@@ -35,6 +35,12 @@ void retire_stack(worker& self, stack* dead) noexcept {
 }
 
 [[gnu::noinline]] void suspend_slowly(worker& self, fiber_record& fiber) noexcept {
+  if (self.runtime.observed()) {
+    self.gate.lock();
+    if (fiber_record* const next = pick_traced(self, fiber, event_kind::park))
+      return switch_away(self, fiber, next);
+    self.gate.unlock();
+  }
   const bool quick = may_pick_quickly(self);
   if (!quick) self.runtime.report(event_kind::park, fiber);
   self.gate.lock();

@@ -4,7 +4,6 @@
 #include <limits>
 
 #include <twill/detail/base/error.hpp>
-#include <twill/detail/scheduler/tie.hpp>
 #include <twill/detail/wait/wait.hpp>
 
 #include "scheduler/fibers.hpp"
@@ -44,22 +43,6 @@ void sleep_to(clock::time_point deadline) {
   if (deadline <= clock::now()) return this_fiber::yield();
   sleep_operation operation;
   took_effect(park_on(current_waiter(), operation, deadline));
-}
-
-void tie_to_thread(fiber_record& self) noexcept {
-  const critical_section section;
-  const std::uint16_t ties = self.ties.load(relaxed);
-  if (ties == std::numeric_limits<std::uint16_t>::max()) fatal("a fiber holds over 65,535 thread locks");
-  if (ties == 0) ++this_thread().host->passing_ties;
-  self.ties.store(static_cast<std::uint16_t>(ties + 1), relaxed);
-}
-
-void untie_from_thread(fiber_record& self) noexcept {
-  const critical_section section;
-  const auto ties = static_cast<std::uint16_t>(self.ties.load(relaxed) - 1);
-  worker* const here = this_thread().host;  // Null if the fiber has forked meanwhile.
-  if (ties == 0 && here != nullptr) --here->passing_ties;
-  self.ties.store(ties, relaxed);
 }
 
 }  // namespace twill::detail

@@ -46,8 +46,10 @@ namespace {
 // Needs the gate, which it opens.
 TWILL_OPAQUE void yield_to_any(worker& self, fiber_record& fiber) noexcept {
   if (!may_yield_quickly(self, fiber)) [[unlikely]] {
-    queue_for_loop(self, fiber);
-    return switch_away(self, fiber, nullptr);
+    const bool ranked = fiber.priority.load(relaxed) != default_level;
+    fiber_record* const next = ranked ? nullptr : pick_traced(self, fiber, event_kind::yield);
+    next != nullptr ? self.queue.put(fiber, queue_place::turns) : queue_for_loop(self, fiber);
+    return switch_away(self, fiber, next);
   }
   thread_state& thread = this_thread();
   fiber_record* const next = pick_quickly(self, thread, nullptr);
