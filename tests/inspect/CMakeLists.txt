@@ -2,7 +2,7 @@ twill_add_test(inspect_test SOURCES deadlock_test.cpp dump_test.cpp)
 twill_add_test(inspect_hooked_test SOURCES hooked_test.cpp LIBRARIES twill::hooks)
 
 # The tools look at this program from outside. gdb needs its locals.
-twill_add_program(inspect_subject SOURCES subject.cpp)
+twill_add_program(inspect_subject SOURCES subject.cpp OWN_FLAGS)
 target_compile_options(inspect_subject PRIVATE -O0 -g)
 
 set(sanitizer none)

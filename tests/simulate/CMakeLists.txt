@@ -1,6 +1,6 @@
 # One program at two levels of optimisation, whose schedules must agree.
 foreach(level O0 O2)
-  twill_add_program(print_schedules_${level} SOURCES print_schedules.cpp)
+  twill_add_program(print_schedules_${level} SOURCES print_schedules.cpp OWN_FLAGS)
   target_compile_options(print_schedules_${level} PRIVATE -${level})
 endforeach()
 
