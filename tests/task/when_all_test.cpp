@@ -129,8 +129,12 @@ TEST(when_all, unfolds_a_tree_depth_first) {
   int most = 0;
   // A task whose share of a time slice runs out goes to the back, which would tie the shape to the clock.
   runtime untimed({.workers = 1, .spare_threads = 0, .time_slice = for_ever});
-  EXPECT_EQ(untimed.run(tree(12, live, most)), 4096);
-  EXPECT_LT(most, 1024);  // Breadth first, it would be 4095.
+  constexpr int depth = 12;
+  const clock::time_point start = clock::now();
+  EXPECT_EQ(untimed.run(tree(depth, live, most)), 4096);
+  // For fairness, one more branch is let in every 400 µs. Breadth first, 4095 would be live at once.
+  const auto branches = 1 + (clock::now() - start) / 400us;
+  EXPECT_LE(most, depth * branches);
 }
 
 using when_all_without_memory = in_fresh_process;
