@@ -23,5 +23,5 @@ endif()
 
 list(TRANSFORM tests PREPEND "${root}/tests/")
 add_executable(switch_test ${tests})
-target_include_directories(switch_test PRIVATE "${root}/src" "${root}/tests")
+target_include_directories(switch_test PRIVATE "${root}/tests" "${root}/src")
 target_link_libraries(switch_test PRIVATE twill GTest::gtest_main)
