@@ -105,9 +105,6 @@ void report_unhandled(fiber_record& fiber) {
   } else if (body.drop_result != nullptr) {
     body.drop_result(fiber);
   }
-  if (!fiber_record::fits_inline(body.frame_size, body.frame_alignment) && fiber.outside_frame != nullptr) {
-    free_aligned(fiber.outside_frame, body.frame_size, body.frame_alignment);
-  }
   fiber.extras.store(nullptr, relaxed);
   delete extras;
   return true;
@@ -155,9 +152,11 @@ void abandon_fiber(fiber_record& fiber, wake_list& joiners) noexcept {
 void release_fiber(fiber_record& fiber) noexcept {
   const fiber_body& body = *fiber.body;
   if (fiber.outcome != fiber_outcome::value || body.drop_result != nullptr ||
-      !fiber_record::fits_inline(body.frame_size, body.frame_alignment) ||
       fiber.extras.load(relaxed) != nullptr) [[unlikely]] {
     if (!release_belongings(fiber)) return;
+  }
+  if (!fiber_record::fits_inline(body.frame_size, body.frame_alignment) && fiber.outside_frame != nullptr) {
+    free_aligned(fiber.outside_frame, body.frame_size, body.frame_alignment);
   }
   fiber.life.store(fiber_life::unused, relaxed);
   free_record(&fiber);

@@ -72,7 +72,7 @@ bool join_operation::link(waiter& joiner, case_index as_case) noexcept {
   return true;
 }
 
-bool join_operation::enlist(waiter& joiner, case_index as_case) noexcept {
+[[gnu::flatten]] bool join_operation::enlist(waiter& joiner, case_index as_case) noexcept {
   if (!link(joiner, as_case)) return false;
   run_next_if_unstarted(*target_);
   return true;

@@ -76,6 +76,12 @@ void apply(const fiber_options& options, fiber_record& fiber) {
   return fiber;
 }
 
+// What allocate_aligned() would return, if the thread's cache has it.
+[[gnu::always_inline]] inline void* try_pop_frame(thread_state& thread, const fiber_body& body) noexcept {
+  if (body.frame_size > largest_pooled_block || body.frame_alignment > block_step) return nullptr;
+  return try_pop(block_cache_for(thread, body.frame_size));
+}
+
 [[gnu::noinline]] fiber_record& prepare_any(runtime_core* named, const fiber_options* options,
                                             const fiber_body& body, const void* site) {
   worker* const here = this_thread().host;
@@ -115,13 +121,16 @@ std::uint64_t draw_ids(std::uint64_t count) noexcept { return unused_id.fetch_ad
                                               const fiber_body& body) {
   thread_state& thread = this_thread();
   worker* const here = thread.host;
-  if (named == nullptr && options == nullptr && here != nullptr &&
-      fiber_record::fits_inline(body.frame_size, body.frame_alignment)) [[likely]] {
+  if (named == nullptr && options == nullptr && here != nullptr) [[likely]] {
     const critical_section section;
-    void* const slot = here->next_id != here->ids_end ? try_pop(thread.records) : nullptr;
-    if (slot != nullptr) [[likely]] {
-      return fill(new_record(waiter_kind::fiber, here->next_id++, slot), here->runtime, body,
-                  __builtin_return_address(0));
+    if (here->next_id != here->ids_end && thread.records.head != nullptr) [[likely]] {
+      const bool is_inline = fiber_record::fits_inline(body.frame_size, body.frame_alignment);
+      void* const frame = is_inline ? nullptr : try_pop_frame(thread, body);
+      if (is_inline || frame != nullptr) [[likely]] {
+        fiber_record& fiber = new_record(waiter_kind::fiber, here->next_id++, try_pop(thread.records));
+        fiber.outside_frame = frame;
+        return fill(fiber, here->runtime, body, __builtin_return_address(0));
+      }
     }
   }
   return prepare_any(named, options, body, __builtin_return_address(0));

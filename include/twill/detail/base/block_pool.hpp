@@ -42,12 +42,17 @@ struct [[gnu::may_alias]] free_block_link {
   return true;
 }
 
+/// `size` is from 1 to `largest_pooled_block`.
+[[gnu::always_inline]] inline block_cache& block_cache_for(thread_state& thread, std::size_t size) noexcept {
+  return thread.blocks[(size - 1) / block_step];
+}
+
 /// Returns `size` bytes aligned to 16, or throws `std::bad_alloc`. Large blocks come from
 /// `operator new`, as do all when the library is built with AddressSanitizer.
 [[nodiscard]] inline void* allocate_block(std::size_t size) {
   if (size - 1 < largest_pooled_block) {
     const critical_section section;
-    if (void* block = try_pop(this_thread().blocks[(size - 1) / block_step])) return block;
+    if (void* block = try_pop(block_cache_for(this_thread(), size))) return block;
   }
   return allocate_block_slow(size);
 }
@@ -56,7 +61,7 @@ struct [[gnu::may_alias]] free_block_link {
 inline void free_block(void* block, std::size_t size) noexcept {
   if (size - 1 < largest_pooled_block) {
     const critical_section section;
-    if (try_push(this_thread().blocks[(size - 1) / block_step], block)) return;
+    if (try_push(block_cache_for(this_thread(), size), block)) return;
   }
   free_block_slow(block, size);
 }
