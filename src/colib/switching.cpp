@@ -1,9 +1,11 @@
 // Resuming and yielding.
 //
 // A switch inside a called function makes the processor mispredict every return that follows, since it
-// expects the other side's. So both directions go through the same calls, twill_colib_switch and then
-// switch_keeping_state, whose returns it therefore gets right, and the last return is a jump.
+// expects the other side's. So both directions make their calls from the same places, twill_colib_switch and
+// switch_by_library, whose returns it therefore gets right, and the last return is a jump.
 #include "colib/switching.hpp"
+
+#include <concepts>
 
 #include "colib/thread_env.hpp"
 
@@ -11,20 +13,30 @@ namespace twill::detail::colib {
 namespace {
 
 // Each side keeps these on its own stack, so a new coroutine starts with its first resumer's.
-void switch_keeping_state(coroutine_state* state, switch_step step) {
+template <std::invocable Step>
+[[gnu::always_inline]] inline void keeping_state(Step step) {
   const int error = *this_thread().errno_address;
   const fp_state control = fp_state::current();
-  step(state);
+  step();
   control.load();
   *this_thread().errno_address = error;
 }
 
-void resume_step(coroutine_state* state) { resume_coroutine(state); }
-void yield_step(coroutine_state* state) { yield_coroutine(state); }
+void resume_inline(coroutine_state* state, switch_step) {
+  keeping_state([&]() __attribute__((always_inline)) { resume_coroutine(state); });
+}
+
+void yield_inline(coroutine_state* state, switch_step) {
+  keeping_state([&]() __attribute__((always_inline)) { yield_coroutine(state); });
+}
+
+void switch_by_library(coroutine_state* state, switch_step step) {
+  keeping_state([&] { step(state); });
+}
 
 // These have no frame of their own to return through.
-void resume_step_slow(coroutine_state* state) { resume_slow(state); }
-void yield_step_slow(coroutine_state* state) { yield_slow(*state); }
+void resume_step(coroutine_state* state) { resume_slow(state); }
+void yield_step(coroutine_state* state) { yield_slow(*state); }
 
 // Deals with all that is unusual about a resume. False if there is nothing to run.
 [[gnu::noinline]] bool prepare_resume(routine& target) {
@@ -47,7 +59,7 @@ void yield_step_slow(coroutine_state* state) { yield_slow(*state); }
 }
 
 [[gnu::noinline]] void resume_unusually(routine& target) {
-  if (prepare_resume(target)) twill_colib_switch(target.state, resume_step_slow, switch_keeping_state);
+  if (prepare_resume(target)) twill_colib_switch(target.state, resume_step, switch_by_library);
 }
 
 [[noreturn, gnu::cold]] void refuse_yield() noexcept {
@@ -68,10 +80,10 @@ void co_resume(stCoRoutine_t* co) {
   const stCoRoutineEnv_t* const env = thread_env::find();
   if (env != nullptr && env->id == target.thread_id && target.wait.loop == nullptr) [[likely]] {
     if (target.state->phase == coroutine_phase::suspended) {
-      return twill_colib_switch(target.state, resume_step, switch_keeping_state);
+      return twill_colib_switch(target.state, nullptr, resume_inline);
     }
     if (target.state->phase == coroutine_phase::suspended_slow) {
-      return twill_colib_switch(target.state, resume_step_slow, switch_keeping_state);
+      return twill_colib_switch(target.state, resume_step, switch_by_library);
     }
   }
   resume_unusually(target);
@@ -80,8 +92,8 @@ void co_resume(stCoRoutine_t* co) {
 void co_yield_ct() {
   if (suspendable_routine() == nullptr) refuse_yield();
   coroutine_state* const state = this_thread().coroutine;
-  twill_colib_switch(state, state->phase == coroutine_phase::running ? yield_step : yield_step_slow,
-                     switch_keeping_state);
+  twill_colib_switch(state, yield_step,
+                     state->phase == coroutine_phase::running ? yield_inline : switch_by_library);
 }
 
 void co_yield_env(stCoRoutineEnv_t*) { co_yield_ct(); }
