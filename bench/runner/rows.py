@@ -42,6 +42,8 @@ ROWS = [
         "skynet", 1_000_000, "ms", (Ratio({1: 0.3, 2: 0.2}),)),
     Row("ping_pong", "ping-pong on two rendezvous channels (ns a round trip)",
         "ping_pong", 600_000, "ns", (Ratio(0.4),)),
+    Row("shared_ping_pong", "the same between shared-stack fibers (ns a round trip)",
+        "shared_ping_pong", 600_000, "ns", workers=(1,), peers=()),
     Row("channel", "channel of 1,024, four senders and four receivers (ns a value)",
         "channel", 3_000_000, "ns", (Ratio(0.7),), argument=1024),
     Row("mutex", "100 fibers incrementing under one mutex (ns)",
