@@ -1,8 +1,11 @@
 #include "inspect/sampling.hpp"
 
 #include <sys/syscall.h>
+#include <ucontext.h>
 
 #include <csignal>
+
+#include <twill/detail/base/sanitizers.hpp>
 
 #include "base/system.hpp"
 #include "inspect/proc.hpp"
@@ -35,6 +38,18 @@ struct sample_request {
 // Counting a request, with release, publishes it: in C++ a signal orders nothing.
 constinit atomic<std::uint64_t> requests_sent{0};
 
+// ThreadSanitizer may run a handler late, from a call in the fiber's own code, and then the signal's
+// registers no longer match the stack. The handler's do.
+stack_copy copy_interrupted(stack_copier& copier, const void* signal_context) {
+#if TWILL_TSAN
+  ucontext_t here{};
+  getcontext(&here);
+  if (const stack_copy stack = copier.of_interrupted(cpu::interrupted_registers(&here)); !stack.empty())
+    return stack;
+#endif
+  return copier.of_interrupted(cpu::interrupted_registers(signal_context));
+}
+
 void on_sample_signal(int, siginfo_t* info, void* interrupted) {
   if (info->si_code != SI_QUEUE || info->si_pid != getpid() || requests_sent.load(acquire) == 0) return;
   const critical_section not_preempted;
@@ -42,7 +57,7 @@ void on_sample_signal(int, siginfo_t* info, void* interrupted) {
   if (!request.leave_sent(sample_request::taken)) return;
   const fiber_record* const fiber = current_fiber();
   if (fiber != nullptr && fiber->id == request.fiber)
-    request.stack = request.copier.of_interrupted(cpu::interrupted_registers(interrupted));
+    request.stack = copy_interrupted(request.copier, interrupted);
   atomic<std::uint32_t>& stage = request.stage;
   stage.store(sample_request::answered, release);
   futex_wake(stage);

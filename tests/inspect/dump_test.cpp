@@ -271,10 +271,14 @@ TEST(dump, shortens_names_to_what_a_reader_needs) {
   EXPECT_EQ(short_name("e::operator bool() const"), "e::operator bool");
 }
 
+[[gnu::noinline]] void count_down_from(int start) {
+  for (volatile int left = start; left > 0;) left = left - 1;
+}
+
+// Most signals come in the callee, whose frame is gone when ThreadSanitizer runs the handler.
 [[gnu::noinline]] void compute_until(const std::atomic<bool>& done, std::atomic<pid_t>& thread) {
   thread = gettid();
-  while (!done) {
-  }
+  while (!done) count_down_from(1000);
 }
 
 [[gnu::noinline]] int block_until_readable(int fd, std::atomic<pid_t>& thread) {
