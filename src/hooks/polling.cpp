@@ -34,8 +34,10 @@ int epoll_wait_under(host& under, int fd, epoll_event* events, int room, int tim
 void link_polling() noexcept {}
 
 TWILL_HOOK(int, poll, pollfd* requests, nfds_t count, int timeout) {
-  host* const under = timeout != 0 && count <= INT_MAX ? host_for(call::poll) : nullptr;
-  if (under == nullptr) return libc::poll(requests, count, timeout);
+  const auto plain = [=] { return libc::poll(requests, count, timeout); };
+  host* const under = host_for(call::poll);
+  if (under == nullptr || count > INT_MAX) return plain();
+  if (timeout == 0) return without_waiting(nullptr, plain);
   return poll_under(*under, {requests, count}, deadline_in(timeout), nullptr,
                     under->rules(call::poll, -1).wait_first);
 }
@@ -46,9 +48,10 @@ TWILL_HOOK(int, __poll_chk, pollfd* requests, nfds_t count, int timeout, std::si
 }
 
 TWILL_HOOK(int, ppoll, pollfd* requests, nfds_t count, const timespec* timeout, const sigset_t* mask) {
+  const auto plain = [=] { return libc::ppoll(requests, count, timeout, mask); };
   host* const under = host_for(call::ppoll);
-  if (under == nullptr || count > INT_MAX || !may_wait(timeout))
-    return libc::ppoll(requests, count, timeout, mask);
+  if (under == nullptr || count > INT_MAX) return plain();
+  if (!may_wait(timeout)) return without_waiting(mask, plain);
   return poll_under(*under, {requests, count}, deadline_in(timeout), mask, false);
 }
 

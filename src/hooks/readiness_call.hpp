@@ -22,6 +22,21 @@ long uninterrupted(Call call) {
   }
 }
 
+/// Returns a count, or minus an errno value, as libc does.
+inline int as_from_libc(long result, int error_before) noexcept {
+  errno = result < 0 ? static_cast<int>(-result) : error_before;
+  return result < 0 ? -1 : static_cast<int>(result);
+}
+
+/// Makes the plain call, for one whose timeout is zero or invalid. The kernel lets a signal interrupt even a
+/// call that does not wait, and only a `mask` asks for that. Returns as libc does.
+template <class Call>
+int without_waiting(const sigset_t* mask, Call call) {
+  if (mask != nullptr) return call();
+  const int error_before = errno;
+  return as_from_libc(uninterrupted(call), error_before);
+}
+
 // The signal mask of ppoll and its like. The thread's own cannot change while others use it, so a signalfd,
 // which is never read, ends the wait when a signal that the mask lets through is pending.
 class signal_window {
@@ -77,8 +92,7 @@ class readiness_call {
       if (end == wait_end::failed) return fail_with(ENOMEM);
       result = ask();
     }
-    errno = result < 0 ? static_cast<int>(-result) : error_before_;
-    return result < 0 ? -1 : static_cast<int>(result);
+    return as_from_libc(result, error_before_);
   }
 
   /// Whether `fd` was closed during a wait. The kernel cannot tell, as the number may be in use again.

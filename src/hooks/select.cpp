@@ -99,9 +99,10 @@ int select_under(host& under, int count, fd_set* input, fd_set* output, fd_set* 
 void link_select() noexcept {}
 
 TWILL_HOOK(int, select, int count, fd_set* input, fd_set* output, fd_set* urgent, timeval* timeout) {
+  const auto plain = [=] { return libc::select(count, input, output, urgent, timeout); };
   host* const under = host_for(call::select);
-  if (under == nullptr || count < 0 || !may_wait(timeout))
-    return libc::select(count, input, output, urgent, timeout);
+  if (under == nullptr || count < 0) return plain();
+  if (!may_wait(timeout)) return without_waiting(nullptr, plain);
   const clock::time_point deadline = deadline_in(timeout);
   const int result = select_under(*under, count, input, output, urgent, deadline, nullptr);
   if (timeout != nullptr && deadline != no_deadline) {
@@ -113,9 +114,10 @@ TWILL_HOOK(int, select, int count, fd_set* input, fd_set* output, fd_set* urgent
 
 TWILL_HOOK(int, pselect, int count, fd_set* input, fd_set* output, fd_set* urgent, const timespec* timeout,
            const sigset_t* mask) {
+  const auto plain = [=] { return libc::pselect(count, input, output, urgent, timeout, mask); };
   host* const under = host_for(call::select);
-  if (under == nullptr || count < 0 || !may_wait(timeout))
-    return libc::pselect(count, input, output, urgent, timeout, mask);
+  if (under == nullptr || count < 0) return plain();
+  if (!may_wait(timeout)) return without_waiting(mask, plain);
   return select_under(*under, count, input, output, urgent, deadline_in(timeout), mask);
 }
 

@@ -4,6 +4,7 @@
 #include <sys/epoll.h>
 #include <sys/wait.h>
 
+#include <atomic>
 #include <csignal>
 #include <functional>
 
@@ -389,6 +390,33 @@ TEST_F(hooked_process, ppoll_lets_a_blocked_signal_through) {
       raise(SIGUSR1);
       EXPECT_EQ(waiter.join(), -EINTR);
     });
+  });
+}
+
+TEST_F(hooked_process, no_signal_interrupts_a_poll_that_does_not_wait) {
+  run_apart([] {
+    static std::atomic<bool> handled;
+    struct sigaction action{};
+    action.sa_handler = [](int) { handled = true; };
+    sigaction(SIGUSR1, &action, nullptr);
+    const auto poll_through_signals = [] {
+      sigevent event{};
+      event.sigev_notify = SIGEV_THREAD_ID;
+      event.sigev_signo = SIGUSR1;
+      event._sigev_un._tid = gettid();
+      timer_t timer{};
+      ASSERT_EQ(timer_create(CLOCK_MONOTONIC, &event, &timer), 0);
+      const ends link = ends::pipe();
+      for (const auto& look : ways_to_poll()) {
+        for (int signals = 0; signals < 200; ++signals) {
+          handled = false;
+          const itimerspec soon{.it_interval = {}, .it_value = {.tv_sec = 0, .tv_nsec = 50'000}};
+          timer_settime(timer, 0, &soon, nullptr);
+          while (!handled) ASSERT_EQ(look(link.in, 0), 0);
+        }
+      }
+    };
+    run_alone([&] { spawn({.pinned = true}, poll_through_signals).join(); });
   });
 }
 
