@@ -32,8 +32,10 @@ void expect_cycle_through(const char* wait) {
   ASSERT_EQ(found[0].cycle.size(), 2U);
   const std::string text = (std::ostringstream() << found[0]).str();
   EXPECT_TRUE(mentions(text, std::string(" in ") + wait + " 0x"));
-  EXPECT_EQ(found[0].cycle[1].name, "locker");
-  EXPECT_EQ(found[0].cycle[1].waits_for, wait);
+  // A cycle starts at its lowest id, and each worker has a range of ids, so either may come first.
+  for (const fiber_info& member : found[0].cycle)
+    EXPECT_EQ(member.waits_for, member.name == "locker" ? wait : "join") << member.name;
+  EXPECT_TRUE(mentions(text, "\"locker\""));
   EXPECT_TRUE(mentions(text, "hooked_test.cpp:"));
 }
 
