@@ -98,6 +98,9 @@ bool resolve_operation::attempt() {
       lookup_->while_queued.reset();
       lookup_->error = refusal.code();
       return true;
+    } catch (...) {
+      lookup_->while_queued.reset();
+      throw;
     }
   }
   const held guard(lookup_->lock);

@@ -15,7 +15,7 @@ struct thread_options {
   std::span<const unsigned> cpus{};           ///< Empty: as the calling thread.
 };
 
-/// Starts a joinable thread. Throws std::system_error, naming it.
+/// Starts a joinable thread. Throws std::bad_alloc, or std::system_error, naming it.
 pthread_t start_thread(const thread_options& options, void* (*entry)(void*), void* argument);
 
 /// Readies a thread that twill started to run fibers.

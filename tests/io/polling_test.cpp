@@ -326,5 +326,19 @@ TEST_F(polling_apart, a_runtime_without_descriptors_says_so) {
   });
 }
 
+// One that it took for a moment could be the program's last.
+TEST_F(polling_apart, starting_a_thread_takes_no_descriptor) {
+  if (TWILL_ASAN != 0) GTEST_SKIP() << "UndefinedBehaviorSanitizer needs a pipe to check a type";
+  run_apart([] {
+    run_alone([] {
+      const rlimit none{0, 0};
+      ASSERT_EQ(setrlimit(RLIMIT_NOFILE, &none), 0);
+      char name[16] = {};
+      offload([&] { pthread_getname_np(pthread_self(), name, sizeof name); });
+      EXPECT_STREQ(name, "twill-offload");
+    });
+  });
+}
+
 }  // namespace
 }  // namespace twill::test

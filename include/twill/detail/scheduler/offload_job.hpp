@@ -11,7 +11,7 @@ struct offload_job : list_link {
 };
 
 /// Queues `job`, and starts a thread for it if none is free and the pool has fewer than 512. Throws
-/// std::system_error, with nothing queued, if the pool has no thread and cannot start one.
+/// std::system_error or std::bad_alloc, with nothing queued, if the pool has no thread and cannot start one.
 void submit_offload(offload_job& job);
 
 /// Runs work() on the pool and waits for it, whatever interrupts come. The first attempt submits it.
