@@ -159,21 +159,23 @@ bool has_handler(int signal) {
 }
 
 TEST(preemption, the_signal_is_the_chosen_one_taken_only_on_first_use_and_never_from_the_program) {
-  runtime chosen({.workers = 1, .spare_threads = 0, .time_slice = 400us, .preempt_signal = SIGUSR2});
-  chosen.run([] { const no_preempt harmless; });
-  EXPECT_FALSE(has_handler(SIGUSR2));
-  std::atomic<bool> stop{false};
-  auto hog = chosen.spawn(preemptible, [&] { compute_until(stop); });
-  poll_until([&] { return chosen.stats().preemptions > 0; });
-  stop = true;
-  EXPECT_TRUE(has_handler(SIGUSR2));
+  {
+    runtime chosen({.workers = 1, .spare_threads = 0, .time_slice = 400us, .preempt_signal = SIGUSR2});
+    chosen.run([] { const no_preempt harmless; });
+    EXPECT_FALSE(has_handler(SIGUSR2));
+    std::atomic<bool> stop{false};
+    auto hog = chosen.spawn(preemptible, [&] { compute_until(stop); });
+    poll_until([&] { return chosen.stats().preemptions > 0; });
+    stop = true;
+    EXPECT_TRUE(has_handler(SIGUSR2));
+  }
+  // Only now: a fiber may be joined before it has left its thread, which can be signalled until then.
+  std::signal(SIGUSR2, SIG_DFL);
 
   std::signal(SIGUSR1, [](int) {});
   runtime clashing({.workers = 1, .preempt_signal = SIGUSR1});
   EXPECT_TRUE(
       throws<std::invalid_argument>("preempt_signal", [&] { (void)clashing.spawn(preemptible, [] {}); }));
-  hog.join();
-  std::signal(SIGUSR2, SIG_DFL);
 }
 
 #endif
