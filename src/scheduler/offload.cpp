@@ -61,7 +61,7 @@ offload_job* next_job() {
 }
 
 void* serve_jobs(void* first) {
-  // Its maker names it, so it must not be detached and gone before then.
+  // Its maker binds it to CPUs, so it must not be detached and gone before then.
   {
     const held started(pool.mutex);
   }
