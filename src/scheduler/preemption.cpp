@@ -9,6 +9,7 @@
 
 #include <csignal>
 #include <cstdlib>
+#include <cstring>
 
 #include <twill/detail/base/error.hpp>
 #include <twill/no_preempt.hpp>
@@ -101,18 +102,45 @@ bool is_on_usable_stack(const thread_state& thread, const fiber_record& fiber, s
          sp <= reinterpret_cast<std::uintptr_t>(own.top());
 }
 
-void on_signal(int, siginfo_t*, void* interrupted) {
+signal_bits bits_of(const sigset_t& signals) {
+  signal_bits bits = 0;
+  std::memcpy(&bits, &signals, sizeof bits);
+  return bits;
+}
+
+// Returns the thread's mask from now on.
+signal_bits unblock(int signal) {
+  sigset_t only;
+  sigset_t mask;
+  sigemptyset(&only);
+  sigaddset(&only, signal);
+  pthread_sigmask(SIG_UNBLOCK, &only, &mask);
+  sigdelset(&mask, signal);
+  return bits_of(mask);
+}
+
+// A signal handler is code of the program too, but what it interrupted may be malloc. So this one blocks its
+// own signal until it has decided, and knows any other by the signal which that one blocks.
+void on_signal(int signal, siginfo_t*, void* interrupted) {
   const thread_state& thread = this_thread();
   fiber_record* const fiber = current_fiber();
   if (fiber == nullptr || is_inside_twill(thread, *fiber)) return;
   preemption_state* const state = preemption_of(fiber);
   if (state == nullptr) return;
+  const preemption_window& window = thread.host->preemption;
+  sigset_t& mask = static_cast<ucontext_t*>(interrupted)->uc_sigmask;
+  if ((bits_of(mask) & ~window.blocked_at_opening()) != 0) return;
   if (state->guards.load(relaxed) != 0) return state->overdue.store(true, relaxed);
   // A passing tie means a hooked lock, or a preemption that has already begun.
   if (fiber->ties.load(relaxed) > (fiber->pinned ? 1 : 0)) return;
   const auto [sp, pc] = cpu::interrupted_at(interrupted);
   if (!state->executable.contains(pc) && !state->own_object.contains(pc)) return;
-  if (is_on_usable_stack(thread, *fiber, sp)) preempt(*fiber, *state);
+  if (!is_on_usable_stack(thread, *fiber, sp)) return;
+  unblock(signal);  // Other fibers run inside the handler.
+  preempt(*fiber, *state);
+  // The return sets the mask, and must not undo what they did to it.
+  const signal_bits current = window.blocked_at_opening();
+  std::memcpy(&mask, &current, sizeof current);
 }
 
 void install_handler(int signal) {
@@ -126,8 +154,7 @@ void install_handler(int signal) {
   }
   action = {};
   action.sa_sigaction = &on_signal;
-  // Other fibers run inside the handler, so it must leave the signal mask as it is.
-  action.sa_flags = SA_SIGINFO | SA_NODEFER | SA_RESTART;
+  action.sa_flags = SA_SIGINFO | SA_RESTART;
   if (sigaction(signal, &action, nullptr) != 0)
     throw_system_error(errno, "cannot handle the preemption signal");
 }
@@ -150,13 +177,8 @@ void make_preemptible(fiber_record& fiber) {
 }
 
 void preemption_window::open(int signal) noexcept {
-  if (!thread_) {
-    thread_ = pthread_self();
-    sigset_t only;
-    sigemptyset(&only);
-    sigaddset(&only, signal);
-    pthread_sigmask(SIG_UNBLOCK, &only, nullptr);
-  }
+  thread_ = pthread_self();
+  blocked_.store(unblock(signal), relaxed);
   state_.store(state::open, release);
 }
 
@@ -175,12 +197,12 @@ bool preemption_window::look(int signal, bool overdue) noexcept {
   if (!state_.compare_exchange_strong(expected, state::signalling, acquire)) return false;
   clockid_t cpu_clock{};
   timespec time{};
-  pthread_getcpuclockid(*thread_, &cpu_clock);
+  pthread_getcpuclockid(thread_, &cpu_clock);
   clock_gettime(cpu_clock, &time);
   const auto used = std::chrono::seconds(time.tv_sec) + std::chrono::nanoseconds(time.tv_nsec);
   const bool signals = std::exchange(cpu_time_, used) != used && overdue;
   if (signals) {
-    pthread_kill(*thread_, signal);
+    pthread_kill(thread_, signal);
     signalled_ = true;
   }
   state_.store(state::open, release);

@@ -3,7 +3,6 @@
 #include <pthread.h>
 
 #include <cstdint>
-#include <optional>
 
 #include <twill/clock.hpp>
 #include <twill/detail/base/atomic.hpp>
@@ -19,6 +18,9 @@ struct code_range {
 
   bool contains(std::uintptr_t address) const noexcept { return begin <= address && address < end; }
 };
+
+/// A signal mask as the kernel has it. A signal's frame holds no more of a `sigset_t` than this.
+using signal_bits = std::uint64_t;
 
 /// A preemptible fiber's own, shared with the signal handler on its thread.
 struct preemption_state {
@@ -45,8 +47,8 @@ class preemption_window {
   void open(int signal) noexcept;
   void close() noexcept;
 
-  /// For a thread that takes the worker over. It may well have the `pthread_t` of the last one.
-  void forget_thread() noexcept { thread_.reset(); }
+  /// For the signal handler.
+  signal_bits blocked_at_opening() const noexcept { return blocked_.load(relaxed); }
 
   /// For the monitor, at each tick. Signals the thread if it is `overdue` and has computed since the last
   /// look: a signal would only disturb one that is blocked. Returns whether it did.
@@ -57,7 +59,8 @@ class preemption_window {
 
   atomic<state> state_{state::closed};
   bool signalled_ = false;
-  std::optional<pthread_t> thread_;  // Set once it has the signal unblocked.
+  pthread_t thread_{};
+  atomic<signal_bits> blocked_{0};
   clock::duration cpu_time_{};
 };
 

@@ -153,7 +153,6 @@ fiber_record* take_ready(worker& self) noexcept {
 void serve_as(worker& self) noexcept {
   prepare_thread();
   watch_for_process_exit();
-  self.preemption.forget_thread();
   const race_check::worker_loop section(self);
   runtime_core& runtime = self.runtime;
   thread_state& thread = this_thread();

@@ -152,6 +152,59 @@ TEST(preemption, it_works_on_each_new_thread_of_a_program_that_blocks_all_signal
   EXPECT_GE(two.stats().preemptions, 2U);
 }
 
+// Lets the signals in together, inside libc. The lower goes first, and the other arrives at the first
+// instruction of its handler, which is code of the executable.
+std::uint64_t preemptions_when_nested(int first_signal, int preempt_signal) {
+  runtime one({.workers = 1, .spare_threads = 0, .time_slice = 1h, .preempt_signal = preempt_signal});
+  const auto body = [&] {
+    sigset_t all;
+    sigset_t before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, &before);
+    raise(first_signal);
+    raise(preempt_signal);
+    pthread_sigmask(SIG_SETMASK, &before, nullptr);
+  };
+  one.spawn(preemptible, body).join();
+  return one.stats().preemptions;
+}
+
+TEST(preemption, it_never_happens_in_a_signal_handler_which_may_have_interrupted_libc) {
+  static std::atomic<bool> handled{false};
+  const int queued = SIGRTMIN + 1;
+  const auto before = std::signal(SIGUSR1, [](int) { handled = true; });
+  EXPECT_EQ(preemptions_when_nested(SIGUSR1, queued), 0U);
+  EXPECT_TRUE(handled);
+  EXPECT_EQ(preemptions_when_nested(queued, queued), 0U);
+  std::signal(SIGUSR1, before);
+}
+
+bool is_blocked(int signal) {
+  sigset_t mask;
+  pthread_sigmask(SIG_BLOCK, nullptr, &mask);
+  return sigismember(&mask, signal) == 1;
+}
+
+TEST(preemption, it_leaves_the_signal_mask_as_other_fibers_set_it) {
+  runtime one = one_thread();
+  std::atomic<bool> stop{false};
+  auto hog = one.spawn(preemptible, [&] { compute_until(stop); });
+  poll_until([&] { return one.stats().preemptions > 0; });
+  one.run([&] {
+    sigset_t only;
+    sigemptyset(&only);
+    sigaddset(&only, SIGUSR1);
+    for (const int how : {SIG_BLOCK, SIG_UNBLOCK}) {
+      pthread_sigmask(how, &only, nullptr);
+      for (const auto seen = one.stats().preemptions; one.stats().preemptions < seen + 2;)
+        this_fiber::yield();
+      EXPECT_EQ(is_blocked(SIGUSR1), how == SIG_BLOCK);
+      EXPECT_FALSE(is_blocked(runtime_options{}.preempt_signal));
+    }
+    stop = true;
+  });
+}
+
 bool has_handler(int signal) {
   struct sigaction action{};
   sigaction(signal, nullptr, &action);
