@@ -93,15 +93,16 @@ TEST(preemption, computations_give_the_same_bits_as_undisturbed) {
 TEST(preemption, no_other_fibers_system_call_is_interrupted) {
   runtime one({.workers = 1, .spare_threads = 0, .time_slice = 100us});
   std::atomic<bool> stop{false};
-  // Each run ends by itself at about the time when the signal is sent.
+  // On a CPU of any speed, the runs come to end by themselves at about the time when the signal is sent.
   auto hog = one.spawn(preemptible, [&] {
-    for (int round = 0; !stop; ++round) {
-      for (volatile int i = round % 50 * 4000; i > 0;) i = i - 1;
-      this_fiber::yield();
+    for (std::uint64_t length = 4000; !stop; this_fiber::yield()) {
+      const auto before = one.stats().preemptions;
+      for (volatile std::uint64_t i = length; i > 0;) i = i - 1;
+      length = one.stats().preemptions == before ? length + length / 16 : length - length / 8 + 16;
     }
   });
   one.run([&] {
-    for (int calls = 0; calls < 100 || one.stats().preemptions < 10; ++calls) {
+    for (int calls = 0; calls < 100 || one.stats().preemptions < 50; ++calls) {
       const timespec pause{0, 200'000};
       EXPECT_EQ(ppoll(nullptr, 0, &pause, nullptr), 0);
       this_fiber::yield();
