@@ -9,6 +9,7 @@
 
 #include <twill/detail/io/descriptor_table.hpp>
 #include <twill/detail/io/readiness.hpp>
+#include <twill/offload.hpp>
 #include <twill/readiness.hpp>
 
 #include "io/sockets.hpp"
