@@ -9,6 +9,7 @@
 #include <twill/detail/base/error.hpp>
 #include <twill/detail/base/thread_state.hpp>
 
+#include "base/signals.hpp"
 #include "base/system.hpp"
 #include "context/interrupted.hpp"
 #include "context/stack_memory.hpp"
@@ -73,12 +74,7 @@ void pass_on(siginfo_t* fault, void* signal_context) {
   }
   const auto flags = static_cast<unsigned>(previous.sa_flags);
   if ((flags & SA_RESETHAND) != 0) restore_default();
-  if ((flags & SA_NODEFER) != 0) {
-    sigset_t segv;
-    sigemptyset(&segv);
-    sigaddset(&segv, SIGSEGV);
-    pthread_sigmask(SIG_UNBLOCK, &segv, nullptr);
-  }
+  if ((flags & SA_NODEFER) != 0) unblock_signal(SIGSEGV);
   pthread_sigmask(SIG_BLOCK, &previous.sa_mask, nullptr);
   if ((flags & SA_SIGINFO) != 0) {
     previous.sa_sigaction(SIGSEGV, fault, signal_context);

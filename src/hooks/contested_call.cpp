@@ -1,5 +1,6 @@
 #include "hooks/contested_call.hpp"
 
+#include "base/signals.hpp"
 #include "io/system_calls.hpp"
 
 namespace twill::detail::hooks {
@@ -34,10 +35,7 @@ block_limit::block_limit() noexcept {
     timer_ = -1;
     return;
   }
-  sigset_t only;
-  sigemptyset(&only);
-  sigaddset(&only, event.sigev_signo);
-  pthread_sigmask(SIG_UNBLOCK, &only, &mask_before_);
+  mask_before_ = unblock_signal(event.sigev_signo);
   // It repeats, since the first signal may come before the call.
   constexpr timespec millisecond{.tv_sec = 0, .tv_nsec = 1'000'000};
   const itimerspec setting{.it_interval = millisecond, .it_value = millisecond};

@@ -7,6 +7,7 @@
 #include <twill/file.hpp>
 #include <twill/offload.hpp>
 
+#include "base/signals.hpp"
 #include "io/steps.hpp"
 #include "io/system_calls.hpp"
 
@@ -15,12 +16,10 @@ namespace {
 
 constexpr std::size_t chunk_size = 256 << 10;
 
-// The kernel's signal sets, which are smaller than libc's.
-using signal_mask = std::uint64_t;
-constexpr signal_mask only_sigpipe = signal_mask{1} << (SIGPIPE - 1);
+constexpr signal_bits only_sigpipe = signal_bits{1} << (SIGPIPE - 1);
 
 bool sigpipe_is_pending() noexcept {
-  signal_mask pending = 0;
+  signal_bits pending = 0;
   sys::call(SYS_rt_sigpending, &pending, sizeof pending);
   return (pending & only_sigpipe) != 0;
 }
@@ -47,7 +46,7 @@ void load_chunk(const send_file_call& chunk) noexcept {
 }
 
 call_result send_file_call::operator()(int fd) const noexcept {
-  signal_mask before = 0;
+  signal_bits before = 0;
   sys::call(SYS_rt_sigprocmask, SIG_BLOCK, &only_sigpipe, &before, sizeof before);
   const bool was_blocked = (before & only_sigpipe) != 0;
   const bool was_pending = was_blocked && sigpipe_is_pending();

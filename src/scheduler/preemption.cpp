@@ -108,17 +108,6 @@ signal_bits bits_of(const sigset_t& signals) {
   return bits;
 }
 
-// Returns the thread's mask from now on.
-signal_bits unblock(int signal) {
-  sigset_t only;
-  sigset_t mask;
-  sigemptyset(&only);
-  sigaddset(&only, signal);
-  pthread_sigmask(SIG_UNBLOCK, &only, &mask);
-  sigdelset(&mask, signal);
-  return bits_of(mask);
-}
-
 // A signal handler is code of the program too, but what it interrupted may be malloc. So this one blocks its
 // own signal until it has decided, and knows any other by the signal which that one blocks.
 void on_signal(int signal, siginfo_t*, void* interrupted) {
@@ -136,7 +125,7 @@ void on_signal(int signal, siginfo_t*, void* interrupted) {
   const auto [sp, pc] = cpu::interrupted_at(interrupted);
   if (!state->executable.contains(pc) && !state->own_object.contains(pc)) return;
   if (!is_on_usable_stack(thread, *fiber, sp)) return;
-  unblock(signal);  // Other fibers run inside the handler.
+  unblock_signal(signal);  // Other fibers run inside the handler.
   preempt(*fiber, *state);
   // The return sets the mask, and must not undo what they did to it.
   const signal_bits current = window.blocked_at_opening();
@@ -178,7 +167,9 @@ void make_preemptible(fiber_record& fiber) {
 
 void preemption_window::open(int signal) noexcept {
   thread_ = pthread_self();
-  blocked_.store(unblock(signal), relaxed);
+  sigset_t mask = unblock_signal(signal);
+  sigdelset(&mask, signal);
+  blocked_.store(bits_of(mask), relaxed);
   state_.store(state::open, release);
 }
 

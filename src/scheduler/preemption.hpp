@@ -7,6 +7,8 @@
 #include <twill/clock.hpp>
 #include <twill/detail/base/atomic.hpp>
 
+#include "base/signals.hpp"
+
 namespace twill::detail {
 
 struct fiber_record;
@@ -18,9 +20,6 @@ struct code_range {
 
   bool contains(std::uintptr_t address) const noexcept { return begin <= address && address < end; }
 };
-
-/// A signal mask as the kernel has it. A signal's frame holds no more of a `sigset_t` than this.
-using signal_bits = std::uint64_t;
 
 /// A preemptible fiber's own, shared with the signal handler on its thread.
 struct preemption_state {
